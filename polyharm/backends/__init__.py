@@ -1,0 +1,23 @@
+"""Array libraries, and what the Array API standard lacks. Nothing here knows about cascades."""
+
+from .generic import Array, Backend, spans
+from .registry import (
+    available_backends,
+    backend_of,
+    get_backend,
+    register_backend,
+    set_backend,
+    use_backend,
+)
+
+__all__ = [
+    "Array",
+    "Backend",
+    "available_backends",
+    "backend_of",
+    "get_backend",
+    "register_backend",
+    "set_backend",
+    "spans",
+    "use_backend",
+]

@@ -1,0 +1,150 @@
+"""The backend for any Array API library. Tuned backends override parts of it."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+import array_api_compat
+import array_api_extra as xpx
+import numpy as np
+
+Array: TypeAlias = Any
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def spans(total: int, most: int) -> list[slice]:
+    """Cut range(total) into near-equal slices of at most `most`: one, or an even number for threads to share.
+
+    The cut never depends on the number of threads, so neither does a result.
+    """
+    if total <= most:
+        return [slice(0, total)]
+    pieces = min(total, 2 * -(-total // (2 * most)))
+    return [slice(total * i // pieces, total * (i + 1) // pieces) for i in range(pieces)]
+
+
+class Backend:
+    """An Array API namespace on one device.
+
+    The methods are provisional: they may change in a minor release.
+
+    Args:
+        xp: The namespace. It needs the ``linalg`` extension.
+        device: One of its devices; its default if None.
+        name: What messages call this backend.
+    """
+
+    #: Elements in an array that elementwise work should handle at once.
+    chunk_elements = 2**20
+    #: Side of the tiles that a symmetric product is formed in.
+    tile_rows = 1024
+    #: Iterations between looks at an iterative solver's residual. On a GPU, a look is a synchronisation.
+    check_every = 1
+    #: What one library call costs, in floating-point operations.
+    call_cost = 2e5
+    #: What reading one element from main memory costs, in floating-point operations.
+    read_cost = 10.0
+    #: Calls cheaper than this, in floating-point operations, gain nothing from `map`'s threads.
+    least_parallel_cost = math.inf
+    #: The default ``memory_limit``, in bytes.
+    memory_limit = 4 * 2**30
+
+    def __init__(self, xp: Any, device: Any = None, name: str | None = None) -> None:
+        self.xp = xp
+        self.device = array_api_compat.device(xp.empty(0, device=device))
+        self.name = name or xp.__name__
+
+    def __repr__(self) -> str:
+        return f"<polyharm backend {self.name!r}>"
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):
+            return self.name == other
+        return isinstance(other, Backend) and (self.name, self.device) == (other.name, other.device)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __deepcopy__(self, memo: object) -> "Backend":
+        return self
+
+    def owns(self, x: Any) -> bool:
+        """Whether `x` is an array of this library on this device."""
+        return (
+            array_api_compat.is_array_api_obj(x)
+            and array_api_compat.array_namespace(x) is array_api_compat.array_namespace(self.xp.empty(0))
+            and array_api_compat.device(x) == self.device
+        )
+
+    def asarray(self, x: Any, dtype: str, *, copy: bool = False) -> Array:
+        """Host data, or one of this backend's arrays, as an array here of the named dtype."""
+        if self.owns(x):
+            return self.xp.astype(x, getattr(self.xp, dtype), copy=copy)
+        return self.xp.asarray(np.array(x, dtype=dtype), device=self.device)
+
+    def to_host(self, x: Array) -> np.ndarray:
+        """`x` in NumPy. The two may share memory."""
+        return np.from_dlpack(x, device="cpu")
+
+    def wants_gradient(self, x: Array) -> bool:
+        """Whether the library's automatic differentiation is following `x`."""
+        return False
+
+    def scope(self, *, own_threads: bool = False) -> AbstractContextManager[Any]:
+        """The context that all work runs in. With `own_threads`, only `map` may run in parallel."""
+        return nullcontext()
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item], *, cost: float) -> list[Result]:
+        """Apply `function` to each item, in parallel if that pays.
+
+        `cost` is the work in a typical library call that it makes, in floating-point operations.
+        """
+        return [function(item) for item in items]
+
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Bind an elementwise ``function(xp, *arrays)``, whose results share one shape, as one kernel."""
+        return partial(function, self.xp)
+
+    def assign(self, target: Array, index: Any, value: Array) -> Array:
+        """``target[index] = value``, in place where arrays are mutable. Returns the target."""
+        return xpx.at(target, index).set(value)
+
+    def transposed(self, x: Array) -> Array:
+        """The transpose of a matrix, laid out for elementwise work."""
+        return x.mT
+
+    def column_sums(self, x: Array) -> Array:
+        """(..., n, r) -> (..., 1, r)."""
+        return self.xp.sum(x, axis=-2, keepdims=True)
+
+    def inner(self, a: Array, b: Array) -> Array:
+        """aᵀb for stacks of matrices, where `a` may be `b`."""
+        return a.mT @ b
+
+    def add_product(self, total: Array, a: Array, b: Array) -> Array:
+        """``total + a * b``. It may overwrite `total` and `a`."""
+        a *= b
+        total += a
+        return total
+
+    def cholesky(self, matrices: Array, shift: Array) -> Callable[[Array], Array]:
+        """Factorise matrices (c, n, n) + shift (c, 1, 1) I, and return a solver for arrays (c, n, m).
+
+        If a matrix is not positive definite the answer may be anything: check the residual.
+        """
+        shifted = self._shifted(matrices, shift)
+
+        def solve(right: Array) -> Array:
+            # The standard has no triangular solve, so a kept factor would save nothing.
+            try:
+                return self.xp.linalg.solve(shifted, right)
+            except np.linalg.LinAlgError:
+                return right * np.nan
+
+        return solve
+
+    def _shifted(self, matrices: Array, shift: Array) -> Array:
+        return matrices + shift * self.xp.eye(matrices.shape[-1], dtype=matrices.dtype, device=self.device)

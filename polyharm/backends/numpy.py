@@ -1,0 +1,88 @@
+"""NumPy, with SciPy's LAPACK, and threads over cache-sized pieces of work."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .generic import Array, Backend, Item, Result
+from .threads import parallel_map, single_threaded_blas
+
+
+class _Scope:
+    """Overflow is reported by our own checks, which can name the row, so NumPy's warnings are off."""
+
+    def __enter__(self) -> None:
+        self._quiet = np.errstate(all="ignore")
+        self._quiet.__enter__()
+        single_threaded_blas.__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        single_threaded_blas.__exit__()
+        self._quiet.__exit__(*exception)
+
+
+class NumPyBackend(Backend):
+    """The default backend."""
+
+    chunk_elements = 2**17
+    tile_rows = 256
+    call_cost = 1e5
+    least_parallel_cost = 4e5  # shorter calls spend longer handing over the interpreter lock
+
+    def __init__(self) -> None:
+        super().__init__(np)
+        # Freeing one large block makes glibc keep smaller ones instead of mapping each temporary afresh.
+        np.empty(30 * 2**20, dtype=np.uint8)
+
+    def owns(self, x: Any) -> bool:
+        return isinstance(x, np.ndarray)
+
+    def asarray(self, x: Any, dtype: str, *, copy: bool = False) -> Array:
+        return np.asarray(x, dtype=dtype, copy=copy or None)
+
+    def to_host(self, x: Array) -> np.ndarray:
+        return np.asarray(x)
+
+    def scope(self, *, own_threads: bool = False) -> AbstractContextManager[Any]:
+        return _Scope() if own_threads else np.errstate(all="ignore")
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item], *, cost: float) -> list[Result]:
+        if len(items) == 1 or cost < self.least_parallel_cost:
+            return [function(item) for item in items]
+        return parallel_map(function, items)
+
+    def assign(self, target: Array, index: Any, value: Array) -> Array:
+        target[index] = value
+        return target
+
+    def transposed(self, x: Array) -> Array:
+        # NumPy's loops are slow along a short contiguous axis.
+        return np.ascontiguousarray(x.T) if x.shape[1] < 128 else x.T
+
+    def column_sums(self, x: Array) -> Array:
+        return np.add.reduce(x, axis=-2, keepdims=True)
+
+    def inner(self, a: Array, b: Array) -> Array:
+        # For aᵀa NumPy calls syrk and mirrors the result, which is slower than gemm unless a is tall.
+        return a.mT @ (b.copy(order="K") if a is b and a.shape[-2] < 200 else b)
+
+    def cholesky(self, matrices: Array, shift: Array) -> Callable[[Array], Array]:
+        single = matrices.dtype == np.float32
+        potrf, potrs = (lapack.spotrf, lapack.spotrs) if single else (lapack.dpotrf, lapack.dpotrs)
+        factors = matrices.copy()
+        factors.reshape(len(factors), -1)[:, :: factors.shape[-1] + 1] += shift[:, 0]
+        for factor in factors:
+            # The transpose of a symmetric matrix is itself in Fortran order, which LAPACK overwrites.
+            if potrf(factor.T, lower=True, clean=False, overwrite_a=True)[1]:
+                factor[...] = np.nan
+
+        def solve(right: Array) -> Array:
+            solution = np.empty_like(right)
+            for i, factor in enumerate(factors):
+                solution[i] = potrs(factor.T, right[i], lower=True)[0]
+            return solution
+
+        return solve

@@ -1,0 +1,133 @@
+"""Which backends exist, and which one is chosen."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from importlib import import_module
+from typing import Any
+
+import array_api_compat
+import numpy as np
+
+from ..errors import BackendError
+from .generic import Backend
+from .numpy import NumPyBackend
+
+Factory = Callable[..., Backend]
+
+
+def _optional(library: str, cure: str) -> Factory:
+    def create(*device: str) -> Backend:
+        try:
+            module = import_module(f".{library}", __package__)
+        except ImportError as error:
+            raise BackendError(f"The backend {library!r} can't be imported ({error}). {cure}") from error
+        return module.create(*device)
+
+    return create
+
+
+def _numpy(*device: str) -> Backend:
+    if device:
+        raise BackendError(f"NumPy has no device {device[0]!r}: use the backend 'numpy'.")
+    return NumPyBackend()
+
+
+_factories: dict[str, Factory] = {
+    "numpy": _numpy,
+    "torch": _optional("torch", "Install it with `pip install torch`."),
+    "cupy": _optional("cupy", "Install it with `pip install cupy-cuda12x` or `cupy-cuda13x`."),
+}
+_created: dict[str, Backend] = {}
+_chosen_here: ContextVar[Backend | None] = ContextVar("backend", default=None)
+
+
+def _create(name: str) -> Backend:
+    if name in _created:
+        return _created[name]
+    if name == "auto":
+        for candidate in ("cupy", "torch:cuda"):
+            with suppress(BackendError):
+                return _create(candidate)
+        return _create("numpy")
+    library, *device = name.split(":", 1)
+    if library not in _factories:
+        raise BackendError(
+            f"There is no backend {name!r}. Choose one of {', '.join(map(repr, _factories))} or 'auto', "
+            "or add yours with register_backend."
+        )
+    backend = _factories[library](*device)
+    if name in ("cupy", "torch:cuda"):  # these follow the current device
+        name = backend.name
+    elif library not in ("numpy", "torch", "cupy"):
+        backend.name = name
+    return _created.setdefault(name, backend)
+
+
+def get_backend(backend: str | Backend | None = None) -> Backend:
+    """Return the chosen backend, or the one named."""
+    if backend is None:
+        return _chosen_here.get() or _chosen
+    if isinstance(backend, Backend):
+        return backend
+    if not isinstance(backend, str):
+        raise TypeError(f"backend is {backend!r}: give a name such as 'numpy', or a Backend.")
+    return _create(backend)
+
+
+def set_backend(backend: str | Backend) -> None:
+    """Choose the backend for new models, in the whole process.
+
+    Args:
+        backend: "numpy", "cupy", "cupy:1", "torch", "torch:cuda", "torch:cuda:1", a registered name,
+            or "auto" for the first of CuPy, torch on CUDA and NumPy that works.
+    """
+    global _chosen
+    _chosen = get_backend(backend)
+
+
+@contextmanager
+def use_backend(backend: str | Backend) -> Iterator[Backend]:
+    """Choose the backend for new models inside a ``with`` block, in this thread or task only."""
+    token = _chosen_here.set(get_backend(backend))
+    try:
+        yield get_backend()
+    finally:
+        _chosen_here.reset(token)
+
+
+def register_backend(name: str, factory: Factory) -> None:
+    """Make `name` a backend. `factory()` returns it; for "name:device" it is given "device"."""
+    if name in ("numpy", "torch", "cupy", "auto") or ":" in name:
+        raise ValueError(f"The name {name!r} is built in or holds a colon: choose another.")
+    _factories[name] = factory
+    for stale in [key for key in _created if key.partition(":")[0] == name]:
+        del _created[stale]
+
+
+def available_backends() -> list[str]:
+    """Return the names that work on this machine. It imports each library to find out."""
+    names = []
+    for name in [*_factories, "torch:cuda"]:
+        with suppress(BackendError, ImportError):
+            _create(name)
+            names.append(name)
+    return names
+
+
+def backend_of(x: Any) -> Backend | None:
+    """Return the backend that `x` lies on, or None for host data (NumPy, pandas, lists)."""
+    if isinstance(x, np.ndarray | np.generic) or not array_api_compat.is_array_api_obj(x):
+        return None
+    if array_api_compat.is_torch_array(x):
+        return _create("torch" if x.device.type == "cpu" else f"torch:{x.device}")
+    if array_api_compat.is_cupy_array(x):
+        return _create(f"cupy:{x.device.id}")
+    for backend in list(_created.values()):
+        if backend.owns(x):
+            return backend
+    return Backend(array_api_compat.array_namespace(x), array_api_compat.device(x))
+
+
+_chosen = _create(os.environ.get("POLYHARM_BACKEND") or "numpy")

@@ -1,0 +1,108 @@
+"""torch, on the CPU and on CUDA."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from importlib.util import find_spec
+from typing import Any
+
+import array_api_compat.torch
+import numpy as np
+import torch
+
+from ..errors import BackendError
+from .generic import Array, Backend
+from .gpu import GpuSizes
+
+
+class TorchBackend(Backend):
+    """torch on the CPU, or on any device that has no backend of its own."""
+
+    chunk_elements = 2**19
+    tile_rows = 512
+    call_cost = 5e5
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(array_api_compat.torch, device, "torch" if device.type == "cpu" else f"torch:{device}")
+
+    def owns(self, x: Any) -> bool:
+        return isinstance(x, torch.Tensor) and x.device == self.device
+
+    def asarray(self, x: Any, dtype: str, *, copy: bool = False) -> Array:
+        if isinstance(x, torch.Tensor):
+            return x.detach().to(self.device, getattr(torch, dtype), copy=copy)
+        # A copy, because torch can't wrap read-only or reversed arrays.
+        return self._upload(torch.from_numpy(np.array(x, dtype=dtype)))
+
+    def _upload(self, host: torch.Tensor) -> torch.Tensor:
+        return host.to(self.device)
+
+    def to_host(self, x: Array) -> np.ndarray:
+        return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
+
+    def wants_gradient(self, x: Array) -> bool:
+        return x.requires_grad and torch.is_grad_enabled()
+
+    @contextmanager
+    def scope(self, *, own_threads: bool = False) -> Iterator[None]:
+        kind = self.device.type
+        if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+            with torch.autocast(kind, enabled=False):
+                yield
+        else:
+            yield
+
+    def assign(self, target: Array, index: Any, value: Array) -> Array:
+        target[index] = value
+        return target
+
+    def column_sums(self, x: Array) -> Array:
+        return x.sum(-2, keepdim=True)
+
+    def add_product(self, total: Array, a: Array, b: Array) -> Array:
+        return total.addcmul_(a, b)
+
+    def cholesky(self, matrices: Array, shift: Array) -> Callable[[Array], Array]:
+        shifted = matrices.clone()
+        shifted.diagonal(dim1=-2, dim2=-1).add_(shift[:, 0])
+        lower = torch.linalg.cholesky_ex(shifted.mT).L  # reports no failure, so it never synchronises
+
+        def solve(right: Array) -> Array:
+            half = torch.linalg.solve_triangular(lower, right, upper=False)
+            return torch.linalg.solve_triangular(lower.mT, half, upper=True)
+
+        return solve
+
+
+class TorchCudaBackend(GpuSizes, TorchBackend):
+    """torch on one GPU, on the caller's current stream."""
+
+    def _upload(self, host: torch.Tensor) -> torch.Tensor:
+        # From pinned memory the copy is queued, and the host goes on to prepare the next batch.
+        return host.pin_memory().to(self.device, non_blocking=True)
+
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        # torch's compiler needs Triton, which its Windows builds lack.
+        return partial(compiled(function) if find_spec("triton") else function, torch)
+
+
+@cache
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """One compiled kernel for all sizes."""
+    return torch.compile(function, dynamic=True)
+
+
+def create(device_name: str = "cpu") -> Backend:
+    """The backend called "torch" or "torch:`device_name`"."""
+    try:
+        device = torch.device(device_name)
+    except RuntimeError as error:
+        raise BackendError(f"torch has no device {device_name!r}: use 'torch' or 'torch:cuda:0'.") from error
+    if device.type != "cuda":
+        return TorchBackend(device)
+    if (device.index or 0) >= torch.cuda.device_count():
+        raise BackendError(
+            f"torch sees {torch.cuda.device_count()} CUDA devices, so it can't use {device_name!r}. "
+            "Install a CUDA build of torch and check the driver, or use the backend 'torch'."
+        )
+    return TorchCudaBackend(torch.device("cuda", torch.cuda.current_device()) if device.index is None else device)

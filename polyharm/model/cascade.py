@@ -1,0 +1,222 @@
+"""A chain of packages, its outputs and their derivatives."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .._checks import count, one_of
+from ..backends import Array, Backend, get_backend
+from ..backends.placement import admit, require_finite
+from .initial import starting_values
+from .kernel import Kernel
+from .layout import Layout
+from .package import Package
+from .rows import Rows, dtype_name
+
+
+class Cascade:
+    """A chain of packages with s outputs. It is immutable.
+
+    Either there are s independent copies, each with one output, or one shared copy with s outputs.
+
+    Args:
+        packages: Packages on one backend, with one dtype and the same number of copies.
+
+    Attributes:
+        packages: The packages, as a tuple.
+        backend: Where the values lie.
+        dtype: "float32" or "float64".
+        widths: The number of inputs, the hidden widths, and s.
+        copies: s for independent copies, and 1 for a shared cascade.
+        n_parameters: The number of trainable values.
+    """
+
+    def __init__(self, packages: Iterable[Package]) -> None:
+        self.packages = tuple(packages)
+        if not self.packages or not all(isinstance(package, Package) for package in self.packages):
+            raise ValueError("A cascade needs one or more Packages. To build them, use Cascade.from_widths.")
+        for position, (before, after) in enumerate(pairwise(self.packages)):
+            for what, given, taken in [
+                ("width", before.n_outputs, after.n_inputs),
+                ("number of copies", before.copies, after.copies),
+                ("dtype", before.dtype, after.dtype),
+                ("backend", before.backend, after.backend),
+            ]:
+                if given != taken:
+                    raise ValueError(
+                        f"Packages {position} and {position + 1} differ in {what} ({given} and {taken}): "
+                        "make them the same."
+                    )
+        last = self.packages[-1]
+        if last.copies > 1 and last.n_outputs > 1:
+            raise ValueError(
+                f"There are {last.copies} copies with {last.n_outputs} outputs each. "
+                "Give each copy one output, or use one copy."
+            )
+        self.backend, self.dtype, self.copies = last.backend, last.dtype, last.copies
+        self.widths = (*(package.n_inputs for package in self.packages), last.copies * last.n_outputs)
+        self.layout = Layout.of(self.packages)
+        self.n_parameters = self.copies * sum(n * k for n, k in self.layout.shapes)
+
+    @classmethod
+    def from_widths(
+        cls,
+        widths: Sequence[int],
+        *,
+        outputs: str = "independent",
+        kernel: Kernel = Kernel(),
+        dtype: Any = "float32",
+        seed: int | np.random.Generator | None = 0,
+        backend: str | Backend | None = None,
+    ) -> "Cascade":
+        """A cascade on octahedra, with the paper's starting values.
+
+        Args:
+            widths: The number of inputs, the hidden widths, and the number of outputs s.
+            outputs: "independent" for a copy of the cascade for each output, or "shared" for one.
+            kernel: The kernel of every package.
+            dtype: "float32" or "float64".
+            seed: It gives the same values on every backend.
+            backend: By default the chosen one.
+        """
+        widths = [count("A width", width) for width in widths]
+        if len(widths) < 2:
+            raise ValueError(f"widths is {widths}: give at least the numbers of inputs and outputs.")
+        copies = widths[-1] if one_of("outputs", outputs, ("independent", "shared")) == "independent" else 1
+        widths[-1] //= copies
+        dtype, backend = dtype_name(dtype), get_backend(backend)
+        start = starting_values(widths, copies, kernel, np.random.default_rng(seed))
+        return cls(Package(octahedron, values, dtype=dtype, backend=backend) for octahedron, values in start)
+
+    def __repr__(self) -> str:
+        return f"Cascade({list(self.widths)}, {self.outputs}, {self.dtype}, on {self.backend.name})"
+
+    def __deepcopy__(self, memo: object) -> "Cascade":
+        return self
+
+    @property
+    def outputs(self) -> str:
+        """ "independent" or "shared"."""
+        return "independent" if self.copies == self.widths[-1] else "shared"
+
+    @property
+    def values(self) -> list[Array]:
+        """A copy of each package's Y, of shape (copies, k, n_out), in the paper's coordinates."""
+        reshape = self.backend.xp.reshape
+        return [reshape(package.values, (self.copies, -1, package.n_outputs)) for package in self.packages]
+
+    def with_values(self, values: Sequence[Any]) -> "Cascade":
+        """A cascade with these constellations and copies of new `values`."""
+        if len(values) != len(self.packages):
+            raise ValueError(f"There are {len(values)} arrays for {len(self.packages)} packages: give one each.")
+        packages = [
+            Package(old.constellation, new, dtype=self.dtype, backend=self.backend)
+            for old, new in zip(self.packages, values, strict=True)
+        ]
+        for position, (old, new) in enumerate(zip(self.packages, packages, strict=True)):
+            if old.weights.shape != new.weights.shape:
+                shape = (old.copies, old.constellation.n_points, old.n_outputs)
+                raise ValueError(f"values[{position}] has the wrong shape: give {shape}.")
+        return Cascade(packages)
+
+    def with_weights(self, weights: Iterable[Array]) -> "Cascade":
+        """A cascade that takes over each package's weights, unchecked and uncopied. Internal."""
+        new = object.__new__(Cascade)
+        vars(new).update(vars(self))
+        new.packages = tuple(map(Package.with_weights, self.packages, weights))
+        return new
+
+    def to(self, backend: str | Backend) -> "Cascade":
+        """This cascade on another backend."""
+        return Cascade(package.to(backend) for package in self.packages)
+
+    def rows(self, X: Any) -> Rows:
+        """X, checked as input for this cascade. Internal."""
+        return Rows(X, self.widths[0], self.backend, self.dtype)
+
+    def __call__(self, X: Any, *, check_finite: bool = True) -> Array:
+        """Outputs (r, s) for rows X (r, n), computed in chunks.
+
+        With ``check_finite=False`` bad rows give NaN instead of an error, and a GPU is never
+        synchronised for device input.
+        """
+        rows = self.rows(X)
+        if rows.source.wants_gradient(X):
+            raise ValueError(
+                "X requires a gradient, and none would flow through this call. "
+                "Use polyharm.nn.CascadeModule, or pass X.detach()."
+            )
+        return rows.apply(self.forward, self.layout, check_finite=check_finite)
+
+    def jacobian(self, X: Any, *, check_finite: bool = True) -> Array:
+        """Derivatives of the outputs by the inputs, of shape (r, s, n)."""
+        xp, s = self.backend.xp, self.widths[-1]
+        # A shared cascade is walked back once for each output, as if it had s copies.
+        seeds = np.ones((s, 1, 1)) if self.copies == s else np.eye(s)[:, :, None]
+        seed = self.backend.asarray(seeds, self.dtype)
+
+        def chunk(x: Array) -> Array:
+            memos: list[Any] = []
+            self.forward(x, memos)
+            sensitivity = xp.broadcast_to(seed, (*seed.shape[:2], x.shape[-1]))
+            return xp.permute_dims(self.backward(memos, sensitivity), (2, 0, 1))
+
+        return self.rows(X).apply(chunk, Layout.of(self.packages, copies=s), check_finite=check_finite)
+
+    def vjp(self, X: Any, *, check_finite: bool = True) -> tuple[Array, Callable[[Any], Array]]:
+        """Outputs (r, s), and a function from a gradient by them (r, s) to the gradient by X (r, n).
+
+        The function keeps each package's inputs and logarithms, so its memory grows with r.
+        """
+        rows = self.rows(X)
+        memos: dict[int, list[Any]] = {}
+
+        def forward(span: slice) -> Array:
+            return self.forward(rows.features_major(span, copy=True), memos.setdefault(span.start, []))
+
+        def pullback(cotangent: Any) -> Array:
+            cotangent = self.per_output(cotangent, rows.count, "cotangent")
+            if check_finite:
+                require_finite(cotangent, "cotangent")
+
+            def backward(span: slice) -> Array:
+                seed = self.by_copy(self.backend.asarray(cotangent[span, :], self.dtype))
+                return self.backward(memos[span.start], seed, summed=True).mT
+
+            return rows.join(backward, self.layout, check_finite=check_finite)
+
+        return rows.join(forward, self.layout, check_finite=check_finite), pullback
+
+    def per_output(self, data: Any, n_rows: int, name: str) -> Array:
+        """`data`, checked to be (r, s), or (r,) if there is one output. Internal."""
+        data, _ = admit(data, self.backend, name)
+        shape, wanted = tuple(data.shape), (n_rows, self.widths[-1])
+        if wanted not in (shape, (*shape, 1)):
+            raise ValueError(
+                f"{name} has shape {shape}: give {wanted}, a row for each row of X and a column for each output."
+            )
+        return data if len(shape) == 2 else data[:, None]
+
+    def by_copy(self, data: Array) -> Array:
+        """(r, s) -> (copies, s / copies, r). Internal."""
+        return self.backend.xp.reshape(data.mT, (self.copies, -1, data.shape[0]))
+
+    def by_row(self, data: Array) -> Array:
+        """(copies, s / copies, r) -> (r, s). Internal."""
+        return (data[0, ...] if self.copies == 1 else data[:, 0, :]).mT
+
+    def forward(self, x: Array, memos: list[Any] | None = None) -> Array:
+        """Inputs (n, r) -> outputs (r, s), adding to `memos` what `backward` needs. Internal."""
+        for package in self.packages:
+            x, _, memo = package.forward(x)
+            if memos is not None:
+                memos.append(memo)
+        return self.by_row(x)
+
+    def backward(self, memos: list[Any], sensitivity: Array, *, summed: bool = False) -> Array:
+        """G of the last package -> G of the inputs, for each copy or `summed` over them. Internal."""
+        for package, memo in zip(self.packages[:0:-1], memos[:0:-1], strict=True):
+            sensitivity = package.backward(memo, sensitivity)
+        return self.packages[0].backward(memos[0], sensitivity, summed=summed)

@@ -1,0 +1,98 @@
+"""What every constellation provides."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ..backends import Array, Backend, backend_of, get_backend
+from .kernel import Kernel
+from .layout import Layout
+from .rows import Rows, float_dtype
+
+
+class Expansion(ABC):
+    """A constellation's arithmetic on one backend, in one dtype.
+
+    A package computes ``coefficients @ features``, or equally ``weights @ basis``. The *weights*
+    (copies, n_out, k) are the values Y, transposed, in orthonormal coordinates that suit the
+    constellation, so the training step is the same in them.
+    """
+
+    #: Elements for a row in the arrays that `expand` works on.
+    width: int
+    #: Bytes for a row in a memo.
+    memo_bytes: int
+
+    def __init__(self, backend: Backend, dtype: str) -> None:
+        self.backend = backend
+        self.dtype = dtype
+
+    @abstractmethod
+    def expand(self, x: Array) -> tuple[Array, Any]:
+        """Inputs (..., n, r) -> features (..., k, r), and the memo that `pull_back` needs."""
+
+    @abstractmethod
+    def pull_back(self, memo: Any, by_features: Array) -> Array:
+        """A gradient by the features (..., k, r) -> the gradient by the inputs (..., n, r)."""
+
+    @abstractmethod
+    def solve(self, values: Array) -> Array:
+        """Λ = U Y (11), both transposed and in the paper's coordinates, in float64."""
+
+    def basis(self, features: Array) -> Array:
+        """Hᵀ (13), in the weights' coordinates."""
+        return features
+
+    def coefficients(self, weights: Array) -> Array:
+        """What multiplies the features."""
+        return weights
+
+    def narrow(self, x: Array) -> Array:
+        """From the features' precision to the model's."""
+        return x
+
+    def widen(self, x: Array) -> Array:
+        """From the model's precision to the features'."""
+        return x
+
+    def from_paper(self, x: Array) -> Array:
+        """Rotate the last axis from the paper's coordinates to the weights'."""
+        return x
+
+    def to_paper(self, x: Array) -> Array:
+        """Rotate the last axis from the weights' coordinates to the paper's."""
+        return x
+
+
+class Constellation(ABC):
+    """The fixed points at which a package holds its values.
+
+    Attributes:
+        n_inputs: The dimension n.
+        n_points: The number of points k.
+        sigma2: The smoothing σ² of equation (10).
+        kernel: The kernel.
+    """
+
+    n_inputs: int
+    n_points: int
+    sigma2: float
+    kernel: Kernel
+
+    @property
+    @abstractmethod
+    def points(self) -> np.ndarray:
+        """C, of shape (k, n), on the host."""
+
+    @abstractmethod
+    def on(self, backend: Backend, dtype: str) -> Expansion:
+        """This constellation's arithmetic on a backend."""
+
+    def basis(self, X: Any) -> Array:
+        """H (13), of shape (r, k), for rows X (r, n). It is float32 if X is, and otherwise float64."""
+        backend = backend_of(X) or get_backend()
+        rows = Rows(X, self.n_inputs, backend, float_dtype(X))
+        expansion = self.on(backend, rows.dtype)
+        layout = Layout.plain(self.n_points, backend)
+        return rows.apply(lambda x: expansion.to_paper(expansion.basis(expansion.expand(x)[0]).mT), layout)

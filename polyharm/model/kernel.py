@@ -1,0 +1,45 @@
+"""The polyharmonic kernel."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import array_api_compat
+import numpy as np
+
+from ..backends import Array, backend_of
+
+#: Added to squared distances so that their logarithms are finite. It is far below rounding error.
+TINY = 1e-30
+
+
+def kernel_and_log(xp: Any, squared_distance: Array, b: Any, c: Any) -> tuple[Array, Array]:
+    """φ(m) and ln m − b. Rounding may have left m just below zero."""
+    m = xp.abs(squared_distance)
+    m += TINY
+    log = xp.log(m)
+    log -= b
+    m *= log
+    m += c  # (4)
+    return m, log
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """φ(m) = m (ln m − b) + c, of the squared distance m. The defaults are the paper's."""
+
+    b: float = 10.0
+    c: float = 1000.0
+
+    def __post_init__(self) -> None:
+        for name in ("b", "c"):
+            if not math.isfinite(getattr(self, name)):
+                raise ValueError(f"The kernel's {name} is {getattr(self, name)}: give a finite number.")
+            object.__setattr__(self, name, float(getattr(self, name)))
+
+    def __call__(self, squared_distance: Any) -> Array:
+        """φ of each element."""
+        if backend_of(squared_distance) is None:
+            squared_distance = np.asarray(squared_distance, dtype=np.float64)
+        xp = array_api_compat.array_namespace(squared_distance)
+        return kernel_and_log(xp, squared_distance, self.b, self.c)[0]

@@ -1,0 +1,137 @@
+"""One layer of a cascade."""
+
+from functools import cached_property
+from typing import Any
+
+from ..backends import Array, Backend, backend_of, get_backend
+from ..backends.placement import admit, on_host, require_finite
+from .constellation import Constellation
+from .layout import Layout
+from .rows import Rows, dtype_name, float_dtype
+
+
+def apply_matrices(xp: Any, matrices: Array, x: Array) -> Array:
+    """(c, m, k) @ (c, k, r), or @ (k, r) as one product when the copies share `x`."""
+    if x.ndim == 3 or matrices.shape[0] == 1:
+        return matrices @ x
+    copies, m, k = matrices.shape
+    return xp.reshape(xp.reshape(matrices, (copies * m, k)) @ x, (copies, m, x.shape[-1]))
+
+
+class Package:
+    """Polyharmonic splines that share one constellation. It is immutable.
+
+    Args:
+        constellation: An `Octahedron` or `Points`, with k points.
+        values: Y, of shape (k, n_out), or (copies, k, n_out). It is copied.
+        dtype: "float32" or "float64". By default float32 if `values` is, and otherwise float64.
+        backend: By default the one that `values` lies on, and for host data the chosen one.
+    """
+
+    def __init__(
+        self,
+        constellation: Constellation,
+        values: Any,
+        *,
+        dtype: Any = None,
+        backend: str | Backend | None = None,
+    ) -> None:
+        if not isinstance(constellation, Constellation):
+            raise TypeError("constellation must be an Octahedron or Points: wrap an array as Points(C).")
+        backend = get_backend(backend or backend_of(values))
+        values, _ = admit(values, backend, "values")
+        k, shape = constellation.n_points, tuple(values.shape)
+        if len(shape) not in (2, 3) or shape[-2] != k or 0 in shape:
+            raise ValueError(
+                f"values has shape {shape}, but the constellation has {k} points: "
+                f"give ({k}, outputs) or (copies, {k}, outputs)."
+            )
+        self.constellation = constellation
+        self.backend = backend
+        self.dtype = float_dtype(values) if dtype is None else dtype_name(dtype)
+        self.expansion = constellation.on(backend, self.dtype)
+        self._stacked = len(shape) == 3
+        xp = backend.xp
+        with backend.scope():
+            values = backend.asarray(values, self.dtype)
+            require_finite(xp.reshape(values, (-1, shape[-1])), "values")
+            weights = self.expansion.from_paper(xp.reshape(values, (-1, *shape[-2:])).mT)
+            # Flattening makes the copy contiguous.
+            self.weights = xp.reshape(xp.reshape(weights, (-1,), copy=True), weights.shape)
+
+    def with_weights(self, weights: Array, backend: Backend | None = None) -> "Package":
+        """A package that takes over `weights` (copies, n_out, k), unchecked and uncopied. Internal."""
+        new = object.__new__(Package)
+        new.constellation, new.dtype, new._stacked = self.constellation, self.dtype, self._stacked
+        new.backend = backend or self.backend
+        new.expansion = self.expansion if backend is None else self.constellation.on(backend, self.dtype)
+        new.weights = weights
+        return new
+
+    def __repr__(self) -> str:
+        return f"Package({self.constellation}, outputs={self.n_outputs}, copies={self.copies})"
+
+    @property
+    def n_inputs(self) -> int:
+        """The number of inputs."""
+        return self.constellation.n_inputs
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of outputs of each copy."""
+        return self.weights.shape[1]
+
+    @property
+    def copies(self) -> int:
+        """The number of independent copies."""
+        return self.weights.shape[0]
+
+    @property
+    def values(self) -> Array:
+        """A copy of Y, in the shape that it was given in."""
+        with self.backend.scope():
+            return self._as_given(self.expansion.to_paper(self.weights), self.dtype)
+
+    @property
+    def coefficients(self) -> Array:
+        """Λ = U Y (11), shaped like `values`. It is float64, because K Λ cancels in float32."""
+        with self.backend.scope():
+            return self._as_given(self.expansion.solve(self.expansion.to_paper(self.weights)), "float64")
+
+    def _as_given(self, transposed: Array, dtype: str) -> Array:
+        return self.backend.asarray((transposed if self._stacked else transposed[0, ...]).mT, dtype, copy=True)
+
+    def __call__(self, X: Any) -> Array:
+        """Outputs (r, n_out) for rows X (r, n), or (copies, r, n_out) if the values have copies."""
+        rows = Rows(X, self.n_inputs, self.backend, self.dtype)
+        xp = self.backend.xp
+        out = rows.apply(lambda x: xp.permute_dims(self.forward(x)[0], (2, 0, 1)), Layout.of([self]))
+        return rows.source.xp.moveaxis(out, 1, 0) if self._stacked else out[:, 0, :]
+
+    def to(self, backend: str | Backend) -> "Package":
+        """This package on another backend."""
+        backend = get_backend(backend)
+        if backend is self.backend:
+            return self
+        return self.with_weights(backend.asarray(on_host(self.weights), self.dtype, copy=True), backend)
+
+    @cached_property
+    def _coefficients(self) -> Array:
+        return self.expansion.coefficients(self.weights)
+
+    def forward(self, x: Array) -> tuple[Array, Array, Any]:
+        """Features-major inputs -> outputs (5), features, and the memo for `backward`. Internal."""
+        features, memo = self.expansion.expand(x)
+        return self.expansion.narrow(apply_matrices(self.backend.xp, self._coefficients, features)), features, memo
+
+    def backward(self, memo: Any, sensitivity: Array, *, summed: bool = False) -> Array:
+        """G of the outputs -> G of the inputs (7), (8), `summed` over the copies if asked. Internal."""
+        xp = self.backend.xp
+        coefficients, sensitivity = self._coefficients, self.expansion.widen(sensitivity)
+        if summed:
+            coefficients = xp.reshape(coefficients, (-1, coefficients.shape[-1]))
+            sensitivity = xp.reshape(sensitivity, (-1, sensitivity.shape[-1]))
+        # NumPy's matmul is slow at outer products.
+        outer = coefficients.shape[-2] == 1
+        by_features = coefficients.mT * sensitivity if outer else coefficients.mT @ sensitivity
+        return self.expansion.pull_back(memo, by_features)

@@ -1,0 +1,135 @@
+"""The rows of one step, and a cascade's pass over them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..backends import Array, backend_of, get_backend
+from ..backends.placement import admit, first_nonfinite, require_finite
+from ..errors import DivergenceError
+from ..model import Cascade
+from ..model.package import apply_matrices
+from .losses import Loss, LossTerms
+from .problem import Block, LinearProblem
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Rows on a cascade's backend, in its dtype.
+
+    Attributes:
+        inputs: X (r, n), or the first package's basis (r, k) if `expanded`.
+        targets: T (r, s).
+        weights: (r, 1), or None for ones.
+        total: Sums an array over the processes that share the batch, if there are several.
+    """
+
+    inputs: Array
+    targets: Array
+    weights: Array | None = None
+    expanded: bool = False
+    total: Callable[[Array], Array] | None = None
+
+    @classmethod
+    def of(cls, cascade: Cascade, inputs: Array, targets: Array, weights: Array | None, **extra: Any) -> "Batch":
+        """Move checked rows to the cascade."""
+        place, dtype = cascade.backend.asarray, cascade.dtype
+        weights = None if weights is None else place(weights, dtype)[:, None]
+        return cls(place(inputs, dtype), place(targets, dtype), weights, **extra)
+
+
+def checked_weights(sample_weight: Any, n_rows: int, cascade: Cascade) -> Array | None:
+    """`sample_weight`, checked to be (r,), finite and not negative."""
+    if sample_weight is None:
+        return None
+    weights, _ = admit(sample_weight, cascade.backend, "sample_weight")
+    if tuple(weights.shape) != (n_rows,):
+        raise ValueError(f"sample_weight has shape {tuple(weights.shape)}: give ({n_rows},), one for each row.")
+    source = backend_of(weights) or get_backend("numpy")
+    with source.scope():
+        as_float = source.asarray(weights, cascade.dtype)
+        if not source.xp.all((as_float >= 0) & (as_float < math.inf)):
+            raise ValueError("sample_weight has a negative, NaN or infinite entry: give weights of 0 or more.")
+    return as_float
+
+
+def first_basis(cascade: Cascade, inputs: Array) -> Array:
+    """Hᵀ (k, r) of the first package, for X (r, n) on the backend. Training never changes it."""
+    expansion = cascade.packages[0].expansion
+    return expansion.basis(expansion.expand(cascade.backend.transposed(inputs))[0])
+
+
+class Pass:
+    """A forward pass over a batch, kept so that it can be walked back.
+
+    Attributes:
+        outputs: (r, s).
+    """
+
+    def __init__(self, cascade: Cascade, batch: Batch) -> None:
+        self.cascade, self.batch = cascade, batch
+        backend, n_rows = cascade.backend, batch.inputs.shape[0]
+        self._spans = cascade.layout.chunks(n_rows)
+        self._cost = self._spans[0].stop * cascade.layout.row_cost
+        self._traces: dict[int, list[tuple[Array, Any]]] = {}
+        outputs = backend.map(self._forward, self._spans, cost=self._cost)
+        self.outputs = outputs[0] if len(outputs) == 1 else backend.xp.concat(outputs, axis=0)
+
+    def _forward(self, span: slice) -> Array:
+        cascade, inputs = self.cascade, self.batch.inputs[span, :]
+        basis = inputs.mT if self.batch.expanded else first_basis(cascade, inputs)
+        trace = self._traces[span.start] = [(basis, None)]
+        x = apply_matrices(cascade.backend.xp, cascade.packages[0].weights, basis)  # (14)
+        for package in cascade.packages[1:]:
+            x, features, memo = package.forward(x)
+            trace.append((package.expansion.basis(features), memo))
+        return cascade.by_row(x)
+
+    def score(self, loss: Loss) -> tuple[float, LossTerms]:
+        """The batch's mean loss and the loss's terms. Raises if anything is not finite."""
+        backend, batch = self.cascade.backend, self.batch
+        xp = backend.xp
+        terms = loss.evaluate(xp, self.outputs, batch.targets)
+        # Zero times the outputs shows an overflow that a hinge would hide.
+        values = terms.value + 0.0 * self.outputs
+        if batch.weights is None and batch.total is None:
+            mean = float(xp.sum(values)) / values.shape[0]
+        else:
+            weights = xp.ones_like(values[:, :1]) if batch.weights is None else batch.weights
+            sums = xp.stack([xp.sum(values * weights), xp.sum(weights)])
+            weighted, weight = backend.to_host(sums if batch.total is None else batch.total(sums)).tolist()
+            mean = weighted / (weight or 1.0)
+        if not math.isfinite(mean):
+            self._explain_nonfinite()
+        return mean, terms
+
+    def _explain_nonfinite(self) -> None:
+        cascade, batch = self.cascade, self.batch
+        require_finite(batch.inputs, "X")
+        require_finite(batch.targets, "T")
+        for name, data in [("X", batch.inputs), ("T", batch.targets)]:
+            # The kernel multiplies a squared norm by its logarithm, which is below 1000.
+            if where := first_nonfinite(1e3 * cascade.backend.xp.sum(data * data, axis=1, keepdims=True)):
+                raise ValueError(f"The norm of row {where[0]} of {name} overflows {cascade.dtype}: scale it to near 1.")
+        raise DivergenceError(
+            f"The cascade's outputs overflow {cascade.dtype}. Scale the inputs to a norm near 1, "
+            "and take smaller steps: raise alpha, or lower the rate.",
+            cascade,
+        )
+
+    def linearise(self, sensitivity: Array) -> LinearProblem:
+        """Walk back from G of the last package, given as (r, s). It can be done once."""
+        cascade = self.cascade
+        last = cascade.by_copy(sensitivity)
+
+        def backward(span: slice) -> Block:
+            trace, g, block = self._traces.pop(span.start), last[..., span], []
+            for package in cascade.packages[:0:-1]:
+                basis, memo = trace.pop()  # frees each memo as soon as it has been used
+                block.append((basis, g))
+                g = package.backward(memo, g)
+            return [(trace[0][0], g), *block[::-1]]
+
+        blocks = cascade.backend.map(backward, self._spans, cost=self._cost)
+        return LinearProblem(cascade.backend, blocks, self.batch.total)

@@ -1,0 +1,102 @@
+"""What all optimizers share: their state, their report and the checks around a step."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..backends import Array
+from ..model import Cascade
+from .batch import Batch, checked_weights
+from .losses import Loss
+from .solvers import SolverStatistics
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    """What an optimizer remembers between steps.
+
+    Attributes:
+        step: The number of steps taken.
+        seed: With `step`, it fixes the next step's random choices.
+        iterations: How many iterations the next iterative solve is expected to need.
+        moments: SGD's running averages, shaped like each package's weights.
+    """
+
+    step: int = 0
+    seed: int = 0
+    iterations: float = 20.0
+    moments: tuple[Array, ...] = field(default=(), repr=False)
+
+    def generator(self) -> np.random.Generator:
+        """The source of this step's randomness."""
+        return np.random.default_rng([self.seed, self.step, 1])
+
+
+@dataclass(slots=True)
+class Report:
+    """What a step did.
+
+    Attributes:
+        loss: The batch's mean loss before the step.
+        state: Give it to the next step.
+        multipliers: Gauss–Newton's β (r, s), such that ΔY = ½ Σ_ij β_ij ∂output_ij/∂Y (25).
+        alpha: Gauss–Newton's α, of shape (copies,).
+        solver: Gauss–Newton's solver and its statistics.
+    """
+
+    loss: float
+    state: State
+    multipliers: Array | None = field(default=None, repr=False)
+    alpha: Array | None = field(default=None, repr=False)
+    solver: SolverStatistics | None = None
+
+    def convert(self, restore: Callable[[Array], Array]) -> None:
+        """Turn the arrays into the kind that the user gave."""
+        if self.multipliers is not None:
+            self.multipliers, self.alpha = restore(self.multipliers), restore(self.alpha)
+
+
+class Optimizer(ABC):
+    """An immutable rule for one step."""
+
+    loss: Any
+    memory_limit: int | None
+
+    def step(
+        self, cascade: Cascade, X: Any, T: Any, state: State | None = None, sample_weight: Any = None
+    ) -> tuple[Cascade, Report]:
+        """Take one step on a batch, and return a new cascade with a report.
+
+        Args:
+            cascade: It is left as it is.
+            X: Inputs (r, n).
+            T: Targets (r, s), or (r,) for one output.
+            state: The last step's ``report.state``.
+            sample_weight: (r,). A weight of 2 counts as the row given twice.
+
+        Raises:
+            TrainingError: The step can't be solved or isn't finite.
+            MemoryLimitError: The step needs more than `memory_limit`.
+        """
+        rows = cascade.rows(X)
+        targets = cascade.per_output(T, rows.count, "T")
+        weights = checked_weights(sample_weight, rows.count, cascade)
+        self.spare_memory(cascade, rows.count)
+        with cascade.backend.scope(own_threads=True):
+            batch = Batch.of(cascade, rows.data, targets, weights)
+            loss: Loss = self.loss
+            loss.check_targets(cascade.backend.xp, batch.targets)
+            cascade, report = self.advance(cascade, batch, state or State())
+        report.convert(rows.restore)
+        return cascade, report
+
+    @abstractmethod
+    def spare_memory(self, cascade: Cascade, n_rows: int) -> int:
+        """The bytes of `memory_limit` that a step on `n_rows` leaves. Raises if it doesn't fit."""
+
+    @abstractmethod
+    def advance(self, cascade: Cascade, batch: Batch, state: State) -> tuple[Cascade, Report]:
+        """`step`, for a checked batch, inside the backend's scope."""
