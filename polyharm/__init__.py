@@ -1,5 +1,67 @@
-"""The polyharmonic cascade."""
-from .backends import *
-from .model import *
-from .training.gauss_newton import GaussNewton
+"""The polyharmonic cascade: a deep stack of spline layers, trained by one linear solve per batch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .backends import Backend, available_backends, get_backend, register_backend, set_backend, use_backend
+from .errors import (
+    BackendError,
+    DivergenceError,
+    FileFormatError,
+    MemoryLimitError,
+    TrainingError,
+    TrainingInterrupted,
+)
+from .model import Cascade, Joined, Kernel, Octahedron, Package, Points
+from .storage import load, save
+from .training import SGD, Checkpoint, GaussNewton, train
+from .training.schedules import RelativeAlpha
+
+if TYPE_CHECKING:
+    from .estimators import CascadeClassifier, CascadeRegressor, PolyharmonicSpline
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "SGD",
+    "Backend",
+    "BackendError",
+    "Cascade",
+    "CascadeClassifier",
+    "CascadeRegressor",
+    "Checkpoint",
+    "DivergenceError",
+    "FileFormatError",
+    "GaussNewton",
+    "Joined",
+    "Kernel",
+    "MemoryLimitError",
+    "Octahedron",
+    "Package",
+    "Points",
+    "PolyharmonicSpline",
+    "RelativeAlpha",
+    "TrainingError",
+    "TrainingInterrupted",
+    "available_backends",
+    "get_backend",
+    "load",
+    "register_backend",
+    "save",
+    "set_backend",
+    "train",
+    "use_backend",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Load scikit-learn, torch and Matplotlib only when something needs them."""
+    if name in ("CascadeClassifier", "CascadeRegressor", "PolyharmonicSpline"):
+        return getattr(import_module(".estimators", __name__), name)
+    if name in ("distributed", "estimators", "nn", "plot", "testing"):
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

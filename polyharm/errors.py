@@ -25,3 +25,19 @@ class TrainingError(ArithmeticError):
 
 class DivergenceError(TrainingError):
     """Training overflowed, or ended much worse than it had been."""
+
+
+class TrainingInterrupted(KeyboardInterrupt):
+    """Ctrl-C stopped training.
+
+    Attributes:
+        result: The result as of the last whole step.
+    """
+
+    def __init__(self, result: Any = None) -> None:
+        super().__init__("Training was interrupted. This exception's .result holds the model so far.")
+        self.result = result
+
+
+class FileFormatError(ValueError):
+    """A file is truncated, altered, foreign, or from a newer release."""

@@ -71,6 +71,11 @@ class Backend:
     def __deepcopy__(self, memo: object) -> "Backend":
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .registry import unpickled_backend
+
+        return unpickled_backend, (self.name,)
+
     def owns(self, x: Any) -> bool:
         """Whether `x` is an array of this library on this device."""
         return (
@@ -112,6 +117,10 @@ class Backend:
         """``target[index] = value``, in place where arrays are mutable. Returns the target."""
         return xpx.at(target, index).set(value)
 
+    def take_rows(self, x: Array, rows: np.ndarray) -> Array:
+        """The rows of `x` at host indices."""
+        return self.xp.take(x, self.asarray(rows, "int64"), axis=0)
+
     def transposed(self, x: Array) -> Array:
         """The transpose of a matrix, laid out for elementwise work."""
         return x.mT
@@ -119,6 +128,13 @@ class Backend:
     def column_sums(self, x: Array) -> Array:
         """(..., n, r) -> (..., 1, r)."""
         return self.xp.sum(x, axis=-2, keepdims=True)
+
+    def product(self, matrices: Array, x: Array) -> Array:
+        """(c, m, k) @ (c, k, r), or @ (k, r) as one product."""
+        if x.ndim == 3 or matrices.shape[0] == 1:
+            return matrices @ x
+        copies, m, k = matrices.shape
+        return self.xp.reshape(self.xp.reshape(matrices, (copies * m, k)) @ x, (copies, m, x.shape[-1]))
 
     def inner(self, a: Array, b: Array) -> Array:
         """aᵀb for stacks of matrices, where `a` may be `b`."""

@@ -27,10 +27,10 @@ class _Scope:
 class NumPyBackend(Backend):
     """The default backend."""
 
-    chunk_elements = 2**17
+    chunk_elements = 2**18
     tile_rows = 256
     call_cost = 1e5
-    least_parallel_cost = 4e5  # shorter calls spend longer handing over the interpreter lock
+    least_parallel_cost = 3e5  # shorter calls spend longer handing over the interpreter lock
 
     def __init__(self) -> None:
         super().__init__(np)
@@ -58,12 +58,21 @@ class NumPyBackend(Backend):
         target[index] = value
         return target
 
+    def take_rows(self, x: Array, rows: np.ndarray) -> Array:
+        return np.asarray(x[rows])  # np.take would first copy all of an array that is not C-contiguous
+
     def transposed(self, x: Array) -> Array:
         # NumPy's loops are slow along a short contiguous axis.
         return np.ascontiguousarray(x.T) if x.shape[1] < 128 else x.T
 
     def column_sums(self, x: Array) -> Array:
         return np.add.reduce(x, axis=-2, keepdims=True)
+
+    def product(self, matrices: Array, x: Array) -> Array:
+        # gemm repacks all of x, which costs more than a few gemv passes over it.
+        if x.size > 2**17 and x.ndim == 2 and matrices.shape[0] * matrices.shape[1] <= 4:
+            return (matrices[:, :, None, :] @ x)[:, :, 0, :]
+        return super().product(matrices, x)
 
     def inner(self, a: Array, b: Array) -> Array:
         # For aᵀa NumPy calls syrk and mirrors the result, which is slower than gemm unless a is tall.

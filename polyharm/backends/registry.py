@@ -1,6 +1,7 @@
 """Which backends exist, and which one is chosen."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -31,7 +32,7 @@ def _optional(library: str, cure: str) -> Factory:
 def _numpy(*device: str) -> Backend:
     if device:
         raise BackendError(f"NumPy has no device {device[0]!r}: use the backend 'numpy'.")
-    return NumPyBackend()
+    return _created["numpy"]
 
 
 _factories: dict[str, Factory] = {
@@ -39,7 +40,7 @@ _factories: dict[str, Factory] = {
     "torch": _optional("torch", "Install it with `pip install torch`."),
     "cupy": _optional("cupy", "Install it with `pip install cupy-cuda12x` or `cupy-cuda13x`."),
 }
-_created: dict[str, Backend] = {}
+_created: dict[str, Backend] = {"numpy": NumPyBackend()}
 _chosen_here: ContextVar[Backend | None] = ContextVar("backend", default=None)
 
 
@@ -114,6 +115,20 @@ def available_backends() -> list[str]:
             _create(name)
             names.append(name)
     return names
+
+
+def unpickled_backend(name: str) -> Backend:
+    """The backend that a pickled model was on. If this machine lacks it, the chosen one, with a warning."""
+    try:
+        return _create(name)
+    except BackendError as error:
+        warnings.warn(f"A model from {name!r} opens on {get_backend().name!r}. {error}", stacklevel=2)
+        return get_backend()
+
+
+def home_of(x: Any) -> Backend:
+    """Return the backend that `x` lies on, which for host data is NumPy."""
+    return backend_of(x) or _created["numpy"]
 
 
 def backend_of(x: Any) -> Backend | None:

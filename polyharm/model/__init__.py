@@ -5,9 +5,10 @@ copies share it. Numbers that belong to a row then broadcast along the contiguou
 """
 
 from .cascade import Cascade
+from .joined import Joined
 from .kernel import Kernel
 from .octahedron import Octahedron
 from .package import Package
 from .points import Points
 
-__all__ = ["Cascade", "Kernel", "Octahedron", "Package", "Points"]
+__all__ = ["Cascade", "Joined", "Kernel", "Octahedron", "Package", "Points"]

@@ -93,6 +93,9 @@ class Cascade:
     def __repr__(self) -> str:
         return f"Cascade({list(self.widths)}, {self.outputs}, {self.dtype}, on {self.backend.name})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cascade, (self.packages,)
+
     def __deepcopy__(self, memo: object) -> "Cascade":
         return self
 

@@ -37,8 +37,8 @@ class Expansion(ABC):
         """A gradient by the features (..., k, r) -> the gradient by the inputs (..., n, r)."""
 
     @abstractmethod
-    def solve(self, values: Array) -> Array:
-        """Λ = U Y (11), both transposed and in the paper's coordinates, in float64."""
+    def paper_coefficients(self, coefficients: Array) -> Array:
+        """Λᵀ (11) in the paper's coordinates and in float64, from what multiplies the features."""
 
     def basis(self, features: Array) -> Array:
         """Hᵀ (13), in the weights' coordinates."""

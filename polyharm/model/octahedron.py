@@ -156,9 +156,9 @@ class _OctahedronExpansion(Expansion):
         by_x += x * (sums(by_half_p) + by_rho + by_rho)
         return by_x
 
-    def solve(self, values: Array) -> Array:
+    def paper_coefficients(self, coefficients: Array) -> Array:
         xp, n = self.backend.xp, self._n
-        weights = self.from_paper(xp.astype(values, xp.float64))
+        weights = xp.astype(coefficients, xp.float64)
         odd, even = weights[..., 1 : n + 1], weights[..., n + 1 :]
         mean = xp.mean(even, axis=-1, keepdims=True)
         pair = xp.concat([weights[..., :1], mean * math.sqrt(n)], axis=-1)

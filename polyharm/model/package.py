@@ -3,19 +3,13 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ..backends import Array, Backend, backend_of, get_backend
-from ..backends.placement import admit, on_host, require_finite
+from ..backends.placement import admit, require_finite
 from .constellation import Constellation
 from .layout import Layout
 from .rows import Rows, dtype_name, float_dtype
-
-
-def apply_matrices(xp: Any, matrices: Array, x: Array) -> Array:
-    """(c, m, k) @ (c, k, r), or @ (k, r) as one product when the copies share `x`."""
-    if x.ndim == 3 or matrices.shape[0] == 1:
-        return matrices @ x
-    copies, m, k = matrices.shape
-    return xp.reshape(xp.reshape(matrices, (copies * m, k)) @ x, (copies, m, x.shape[-1]))
 
 
 class Package:
@@ -58,14 +52,41 @@ class Package:
             weights = self.expansion.from_paper(xp.reshape(values, (-1, *shape[-2:])).mT)
             # Flattening makes the copy contiguous.
             self.weights = xp.reshape(xp.reshape(weights, (-1,), copy=True), weights.shape)
+            # Computed now, so that a singular constellation fails here.
+            self.feature_coefficients = self.expansion.coefficients(self.weights)
 
-    def with_weights(self, weights: Array, backend: Backend | None = None) -> "Package":
+    def with_weights(self, weights: Array) -> "Package":
         """A package that takes over `weights` (copies, n_out, k), unchecked and uncopied. Internal."""
         new = object.__new__(Package)
         new.constellation, new.dtype, new._stacked = self.constellation, self.dtype, self._stacked
-        new.backend = backend or self.backend
-        new.expansion = self.expansion if backend is None else self.constellation.on(backend, self.dtype)
-        new.weights = weights
+        new.backend, new.expansion, new.weights = self.backend, self.expansion, weights
+        return new
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Package.from_host_arrays, (self.constellation, self.host_arrays(), self.backend, self._stacked)
+
+    def host_arrays(self) -> dict[str, np.ndarray]:
+        """The weights, and the coefficients if they differ: solving for them again would round anew. Internal."""
+        with self.backend.scope():
+            arrays = {"weights": self.weights, "coefficients": self.feature_coefficients}
+        if arrays["coefficients"] is self.weights:
+            del arrays["coefficients"]
+        return {name: np.ascontiguousarray(self.backend.to_host(array)) for name, array in arrays.items()}
+
+    @classmethod
+    def from_host_arrays(
+        cls, constellation: Constellation, arrays: dict[str, Any], backend: Backend, stacked: bool = True
+    ) -> "Package":
+        """The inverse of `host_arrays`. The arrays are taken over. Internal."""
+        weights, coefficients = arrays["weights"], arrays.get("coefficients")
+        if weights.ndim != 3 or weights.shape[2] != constellation.n_points:
+            raise ValueError(f"Weights of shape {weights.shape} don't suit {constellation}.")
+        new = object.__new__(cls)
+        new.constellation, new.backend, new._stacked = constellation, backend, stacked
+        new.dtype = dtype_name(weights.dtype)
+        new.expansion, new.weights = constellation.on(backend, new.dtype), backend.asarray(weights, new.dtype)
+        if coefficients is not None:
+            new.feature_coefficients = backend.asarray(coefficients, "float64")
         return new
 
     def __repr__(self) -> str:
@@ -96,7 +117,7 @@ class Package:
     def coefficients(self) -> Array:
         """Λ = U Y (11), shaped like `values`. It is float64, because K Λ cancels in float32."""
         with self.backend.scope():
-            return self._as_given(self.expansion.solve(self.expansion.to_paper(self.weights)), "float64")
+            return self._as_given(self.expansion.paper_coefficients(self.feature_coefficients), "float64")
 
     def _as_given(self, transposed: Array, dtype: str) -> Array:
         return self.backend.asarray((transposed if self._stacked else transposed[0, ...]).mT, dtype, copy=True)
@@ -113,21 +134,22 @@ class Package:
         backend = get_backend(backend)
         if backend is self.backend:
             return self
-        return self.with_weights(backend.asarray(on_host(self.weights), self.dtype, copy=True), backend)
+        return self.from_host_arrays(self.constellation, self.host_arrays(), backend, self._stacked)
 
     @cached_property
-    def _coefficients(self) -> Array:
+    def feature_coefficients(self) -> Array:
+        """What multiplies the constellation's features. Internal."""
         return self.expansion.coefficients(self.weights)
 
     def forward(self, x: Array) -> tuple[Array, Array, Any]:
         """Features-major inputs -> outputs (5), features, and the memo for `backward`. Internal."""
         features, memo = self.expansion.expand(x)
-        return self.expansion.narrow(apply_matrices(self.backend.xp, self._coefficients, features)), features, memo
+        return self.expansion.narrow(self.backend.product(self.feature_coefficients, features)), features, memo
 
     def backward(self, memo: Any, sensitivity: Array, *, summed: bool = False) -> Array:
         """G of the outputs -> G of the inputs (7), (8), `summed` over the copies if asked. Internal."""
         xp = self.backend.xp
-        coefficients, sensitivity = self._coefficients, self.expansion.widen(sensitivity)
+        coefficients, sensitivity = self.feature_coefficients, self.expansion.widen(sensitivity)
         if summed:
             coefficients = xp.reshape(coefficients, (-1, coefficients.shape[-1]))
             sensitivity = xp.reshape(sensitivity, (-1, sensitivity.shape[-1]))

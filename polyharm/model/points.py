@@ -1,11 +1,9 @@
 """A constellation of any points."""
 
-import warnings
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from .._checks import positive
 from ..backends import Array, Backend
@@ -15,6 +13,15 @@ from .kernel import Kernel, kernel_and_log
 
 #: The most points in a constellation. U then takes 3.2 GB.
 MOST_POINTS = 20_000
+
+
+def squared_distances(points: np.ndarray) -> np.ndarray:
+    """M (k, k) between host points (k, n)."""
+    centred = points - points.mean(axis=0)
+    norms = np.sum(centred * centred, axis=1)
+    distances = norms[:, None] + norms - 2 * centred @ centred.T
+    np.fill_diagonal(distances, 0)
+    return distances
 
 
 class Points(Constellation):
@@ -66,22 +73,21 @@ class Points(Constellation):
     @cached_property
     def inverse(self) -> np.ndarray:
         """U (10), on the host, read-only."""
-        centred = self._points - self._points.mean(axis=0)
-        norms = np.sum(centred * centred, axis=1)
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            distances = norms[:, None] + norms - 2 * centred @ centred.T  # (9)
-            np.fill_diagonal(distances, 0)
-            matrix = self.kernel(distances)
+        with np.errstate(all="ignore"):
+            matrix = self.kernel(squared_distances(self._points))  # (9)
             matrix[np.diag_indices_from(matrix)] += self.sigma2
-            warnings.simplefilter("error", scipy.linalg.LinAlgWarning)
+            # LU, because the matrix is indefinite when points are far apart.
+            # Not scipy.linalg.inv, which in SciPy 1.17 can crash on such a matrix.
             try:
-                # LU, because the matrix is indefinite when points are far apart.
-                inverse = scipy.linalg.inv(matrix.T, overwrite_a=True)
-            except (ValueError, scipy.linalg.LinAlgWarning) as error:
-                raise ValueError(
-                    "The kernel matrix of these points is singular: some nearly coincide, or they are far "
-                    "too large. Scale them to a norm near 1, and remove near repeats or raise sigma2."
-                ) from error
+                inverse = np.linalg.inv(matrix)
+                condition = np.linalg.norm(matrix, 1) * np.linalg.norm(inverse, 1)
+            except np.linalg.LinAlgError:
+                condition = np.inf
+        if not condition < 1e16:
+            raise ValueError(
+                "The kernel matrix of these points is singular: some nearly coincide, or they are far "
+                "too large. Scale them to a norm near 1, and remove near repeats or raise sigma2."
+            )
         inverse.flags.writeable = False
         return inverse
 
@@ -101,11 +107,16 @@ class _PointsExpansion(Expansion):
         points -= centre
         norms = np.sum(points * points, axis=1, keepdims=True)
         cosine_rule = np.concat([-2 * points, np.ones_like(norms), norms], axis=1)
-        self._centre, self._points, self._cosine_rule, self._inverse, self._b, self._c = (
+        self._centre, self._points, self._cosine_rule, self._b, self._c = (
             backend.asarray(np.asarray(array), "float64")
-            for array in (centre[:, None], points, cosine_rule, constellation.inverse, kernel.b, kernel.c)
+            for array in (centre[:, None], points, cosine_rule, kernel.b, kernel.c)
         )
         self._kernel = backend.fuse(kernel_and_log)
+        self._constellation = constellation
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return self.backend.asarray(self._constellation.inverse, "float64")
 
     def expand(self, x: Array) -> tuple[Array, Any]:
         xp = self.backend.xp
@@ -121,16 +132,16 @@ class _PointsExpansion(Expansion):
         # (8), with the factor 2 that the printed equation lacks.
         return self.narrow(2.0 * (x * self.backend.column_sums(psi) - self._points.mT @ psi))
 
-    def solve(self, values: Array) -> Array:
-        xp = self.backend.xp
-        flat = xp.reshape(self.widen(values), (-1, values.shape[-1]))
-        return xp.reshape(flat @ self._inverse.mT, values.shape)
+    def paper_coefficients(self, coefficients: Array) -> Array:
+        return coefficients
 
     def basis(self, features: Array) -> Array:
         return self.narrow(self._inverse.mT @ features)
 
     def coefficients(self, weights: Array) -> Array:
-        return self.solve(weights)
+        xp = self.backend.xp
+        flat = xp.reshape(self.widen(weights), (-1, weights.shape[-1]))
+        return xp.reshape(flat @ self._inverse.mT, weights.shape)  # (11)
 
     def narrow(self, x: Array) -> Array:
         return self.backend.asarray(x, self.dtype)

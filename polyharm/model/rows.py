@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..backends import Array, Backend, backend_of, get_backend
+from ..backends import Array, Backend, home_of
 from ..backends.placement import admit, first_nonfinite, require_finite
 from .layout import Layout
 
@@ -34,7 +34,7 @@ class Rows:
 
     def __init__(self, X: Any, n_inputs: int, backend: Backend, dtype: str) -> None:
         self.data, self.restore = admit(X, backend, "X")
-        self.source = backend_of(X) or get_backend("numpy")
+        self.source = home_of(X)
         self.backend, self.dtype = backend, dtype
         shape = tuple(self.data.shape)
         if len(shape) != 2 or shape[1] != n_inputs:

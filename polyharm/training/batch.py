@@ -1,17 +1,17 @@
 """The rows of one step, and a cascade's pass over them."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..backends import Array, backend_of, get_backend
+from ..backends import Array, Backend, home_of
 from ..backends.placement import admit, first_nonfinite, require_finite
 from ..errors import DivergenceError
 from ..model import Cascade
-from ..model.package import apply_matrices
+from ..model.rows import float_dtype
 from .losses import Loss, LossTerms
 from .problem import Block, LinearProblem
+from .processes import ALONE, Processes
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,14 +22,14 @@ class Batch:
         inputs: X (r, n), or the first package's basis (r, k) if `expanded`.
         targets: T (r, s).
         weights: (r, 1), or None for ones.
-        total: Sums an array over the processes that share the batch, if there are several.
+        processes: Those that share the batch, each with its own rows.
     """
 
     inputs: Array
     targets: Array
     weights: Array | None = None
     expanded: bool = False
-    total: Callable[[Array], Array] | None = None
+    processes: Processes = ALONE
 
     @classmethod
     def of(cls, cascade: Cascade, inputs: Array, targets: Array, weights: Array | None, **extra: Any) -> "Batch":
@@ -38,17 +38,27 @@ class Batch:
         weights = None if weights is None else place(weights, dtype)[:, None]
         return cls(place(inputs, dtype), place(targets, dtype), weights, **extra)
 
+    def mean(self, backend: Backend, terms: Array) -> float:
+        """The weighted mean, over all processes' rows, of each row's sum of `terms` (r, m)."""
+        xp = backend.xp
+        if self.weights is None and self.processes.size == 1:
+            return float(xp.sum(terms)) / terms.shape[0]
+        weights = xp.ones_like(terms[:, :1]) if self.weights is None else self.weights
+        sums = self.processes.sum(xp.stack([xp.sum(terms * weights), xp.sum(weights)]))
+        weighted, weight = backend.to_host(sums).tolist()
+        return weighted / (weight or 1.0)
 
-def checked_weights(sample_weight: Any, n_rows: int, cascade: Cascade) -> Array | None:
+
+def checked_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array | None:
     """`sample_weight`, checked to be (r,), finite and not negative."""
     if sample_weight is None:
         return None
-    weights, _ = admit(sample_weight, cascade.backend, "sample_weight")
+    weights, _ = admit(sample_weight, backend, "sample_weight")
     if tuple(weights.shape) != (n_rows,):
         raise ValueError(f"sample_weight has shape {tuple(weights.shape)}: give ({n_rows},), one for each row.")
-    source = backend_of(weights) or get_backend("numpy")
+    source = home_of(weights)
     with source.scope():
-        as_float = source.asarray(weights, cascade.dtype)
+        as_float = source.asarray(weights, float_dtype(weights))
         if not source.xp.all((as_float >= 0) & (as_float < math.inf)):
             raise ValueError("sample_weight has a negative, NaN or infinite entry: give weights of 0 or more.")
     return as_float
@@ -80,7 +90,7 @@ class Pass:
         cascade, inputs = self.cascade, self.batch.inputs[span, :]
         basis = inputs.mT if self.batch.expanded else first_basis(cascade, inputs)
         trace = self._traces[span.start] = [(basis, None)]
-        x = apply_matrices(cascade.backend.xp, cascade.packages[0].weights, basis)  # (14)
+        x = cascade.backend.product(cascade.packages[0].weights, basis)  # (14)
         for package in cascade.packages[1:]:
             x, features, memo = package.forward(x)
             trace.append((package.expansion.basis(features), memo))
@@ -88,18 +98,10 @@ class Pass:
 
     def score(self, loss: Loss) -> tuple[float, LossTerms]:
         """The batch's mean loss and the loss's terms. Raises if anything is not finite."""
-        backend, batch = self.cascade.backend, self.batch
-        xp = backend.xp
-        terms = loss.evaluate(xp, self.outputs, batch.targets)
+        backend = self.cascade.backend
+        terms = loss.evaluate(backend.xp, self.outputs, self.batch.targets)
         # Zero times the outputs shows an overflow that a hinge would hide.
-        values = terms.value + 0.0 * self.outputs
-        if batch.weights is None and batch.total is None:
-            mean = float(xp.sum(values)) / values.shape[0]
-        else:
-            weights = xp.ones_like(values[:, :1]) if batch.weights is None else batch.weights
-            sums = xp.stack([xp.sum(values * weights), xp.sum(weights)])
-            weighted, weight = backend.to_host(sums if batch.total is None else batch.total(sums)).tolist()
-            mean = weighted / (weight or 1.0)
+        mean = self.batch.mean(backend, terms.value + 0.0 * self.outputs)
         if not math.isfinite(mean):
             self._explain_nonfinite()
         return mean, terms
@@ -132,4 +134,4 @@ class Pass:
             return [(trace[0][0], g), *block[::-1]]
 
         blocks = cascade.backend.map(backward, self._spans, cost=self._cost)
-        return LinearProblem(cascade.backend, blocks, self.batch.total)
+        return LinearProblem(cascade.backend, blocks, self.batch.processes)

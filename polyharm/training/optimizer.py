@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from .._checks import positive
 from ..backends import Array
 from ..model import Cascade
-from .batch import Batch, checked_weights
-from .losses import Loss
+from .batch import Batch, Pass, checked_weights
+from .losses import Loss, LossTerms, as_loss
+from .sampled import sampled_batch
 from .solvers import SolverStatistics
 
 
@@ -21,18 +23,22 @@ class State:
     Attributes:
         step: The number of steps taken.
         seed: With `step`, it fixes the next step's random choices.
-        iterations: How many iterations the next iterative solve is expected to need.
+        pace: A factor on every step's size, which `EarlyStopping` lowers.
         moments: SGD's running averages, shaped like each package's weights.
     """
 
     step: int = 0
     seed: int = 0
-    iterations: float = 20.0
+    pace: float = 1.0
     moments: tuple[Array, ...] = field(default=(), repr=False)
 
-    def generator(self) -> np.random.Generator:
-        """The source of this step's randomness."""
-        return np.random.default_rng([self.seed, self.step, 1])
+    def generator(self, use: int = 1) -> np.random.Generator:
+        """The source of this step's randomness, one for each `use`."""
+        return np.random.default_rng([self.seed, self.step, use])
+
+    def next(self, moments: tuple[Array, ...] = ()) -> "State":
+        """The state after one more step."""
+        return State(self.step + 1, self.seed, self.pace, moments)
 
 
 @dataclass(slots=True)
@@ -43,6 +49,7 @@ class Report:
         loss: The batch's mean loss before the step.
         state: Give it to the next step.
         multipliers: Gauss–Newton's β (r, s), such that ΔY = ½ Σ_ij β_ij ∂output_ij/∂Y (25).
+            With `sample` below 1, it has the sampled rows only.
         alpha: Gauss–Newton's α, of shape (copies,).
         solver: Gauss–Newton's solver and its statistics.
     """
@@ -63,6 +70,7 @@ class Optimizer(ABC):
     """An immutable rule for one step."""
 
     loss: Any
+    sample: float
     memory_limit: int | None
 
     def step(
@@ -83,7 +91,7 @@ class Optimizer(ABC):
         """
         rows = cascade.rows(X)
         targets = cascade.per_output(T, rows.count, "T")
-        weights = checked_weights(sample_weight, rows.count, cascade)
+        weights = checked_weights(sample_weight, rows.count, cascade.backend)
         self.spare_memory(cascade, rows.count)
         with cascade.backend.scope(own_threads=True):
             batch = Batch.of(cascade, rows.data, targets, weights)
@@ -92,6 +100,22 @@ class Optimizer(ABC):
             cascade, report = self.advance(cascade, batch, state or State())
         report.convert(rows.restore)
         return cascade, report
+
+    def _check_common(self) -> None:
+        object.__setattr__(self, "loss", as_loss(self.loss))
+        if positive("sample", self.sample) > 1:
+            raise ValueError(f"sample is {self.sample}: give a share of the rows, at most 1.")
+        if self.memory_limit is not None:
+            object.__setattr__(self, "memory_limit", int(positive("memory_limit", self.memory_limit)) or 1)
+
+    def _forward(self, cascade: Cascade, batch: Batch, state: State) -> tuple[Pass, float, LossTerms]:
+        """The pass that the step is taken from, the whole batch's loss, and the pass's loss terms."""
+        forward = Pass(cascade, batch)
+        loss, terms = forward.score(self.loss)
+        if self.sample < 1:
+            forward = Pass(cascade, sampled_batch(cascade.backend, batch, terms.gradient, self.sample, state.generator(2)))
+            terms = self.loss.evaluate(cascade.backend.xp, forward.outputs, forward.batch.targets)
+        return forward, loss, terms
 
     @abstractmethod
     def spare_memory(self, cascade: Cascade, n_rows: int) -> int:

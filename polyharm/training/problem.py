@@ -5,8 +5,8 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 
 from ..backends import Array, Backend, spans
-from ..model.package import apply_matrices
 from ..model.layout import ELEMENT_COST
+from .processes import Processes
 
 #: For some rows, each package's basis Hᵀ (copies, k, rows) and sensitivity Gᵀ (copies, n_out, rows).
 #: The first basis is (k, rows), because the copies share it.
@@ -23,26 +23,22 @@ class LinearProblem:
 
     Args:
         blocks: The factors, for consecutive runs of rows.
-        total: Sums an array over the processes that share the batch, if there are several.
+        processes: Those that share the batch, each with its own rows.
     """
 
     def __init__(
-        self, backend: Backend, blocks: Sequence[Block], total: Callable[[Array], Array] | None = None
+        self, backend: Backend, blocks: Sequence[Block], processes: Processes
     ) -> None:
-        self.backend, self.blocks, self._total = backend, blocks, total
+        self.backend, self.blocks, self.processes = backend, blocks, processes
         edges = list(accumulate((block[0][1].shape[-1] for block in blocks), initial=0))
         self._spans = [slice(*pair) for pair in pairwise(edges)]
         self.n_rows = edges[-1]
         self.copies = blocks[0][0][1].shape[0]
         self._shared_gram: Array | None = None
 
-    def total(self, x: Array) -> Array:
-        """`x`, summed over the processes."""
-        return x if self._total is None else self._total(x)
-
     def dot(self, a: Array, b: Array) -> Array:
         """The inner product (c, 1, 1) of two vectors over rows."""
-        return self.total(a @ b.mT)
+        return self.processes.sum(a @ b.mT)
 
     @cached_property
     def _shapes(self) -> list[tuple[int, int]]:
@@ -61,15 +57,20 @@ class LinearProblem:
         blocks = [
             [(h if h.ndim == 2 else h[copies, ...], g[copies, ...]) for h, g in block] for block in self.blocks
         ]
-        part = LinearProblem(self.backend, blocks, self._total)
+        part = LinearProblem(self.backend, blocks, self.processes)
         part._shared_gram = self._shared_gram
         return part
+
+    def head(self, most_rows: int) -> "LinearProblem":
+        """The problem of the first few rows alone."""
+        rows = slice(0, min(most_rows, self._spans[0].stop))
+        return LinearProblem(self.backend, [[(h[..., rows], g[..., rows]) for h, g in self.blocks[0]]], self.processes)
 
     def in_float64(self) -> "LinearProblem":
         """The same problem, for when float32 can't reach the tolerance."""
         cast = self.backend.asarray
         blocks = [[(cast(h, "float64"), cast(g, "float64")) for h, g in block] for block in self.blocks]
-        return LinearProblem(self.backend, blocks, self._total)
+        return LinearProblem(self.backend, blocks, self.processes)
 
     def _over_rows(self, terms: Callable[[Block], Iterable[Array]]) -> Array:
         def block_sum(block: Block) -> Array:
@@ -81,10 +82,10 @@ class LinearProblem:
 
     def apply(self, changes: Sequence[Array]) -> Array:
         """J ΔY, the left side of (21)."""
-        xp, sums = self.backend.xp, self.backend.column_sums
+        product, sums = self.backend.product, self.backend.column_sums
         return self._over_rows(
             lambda block: (
-                sums(apply_matrices(xp, change, h) * g) for change, (h, g) in zip(changes, block, strict=True)
+                sums(product(change, h) * g) for change, (h, g) in zip(changes, block, strict=True)
             )
         )
 
@@ -95,18 +96,18 @@ class LinearProblem:
 
     def apply_transposed(self, vector: Array) -> list[Array]:
         """Jᵀ v (25), (31)."""
-        xp = self.backend.xp
+        product = self.backend.product
 
         def products(position: int) -> Iterable[Array]:
             part = vector[..., self._spans[position]]
-            return (apply_matrices(xp, g * part, h.mT) for h, g in self.blocks[position])
+            return (product(g * part, h.mT) for h, g in self.blocks[position])
 
         def partial_sum(run: slice) -> list[Array]:
             return _add_up(map(products, range(run.start, run.stop)))
 
         runs = spans(len(self.blocks), -(-len(self.blocks) // MOST_PARTIAL_SUMS))
         changes = _add_up(self.backend.map(partial_sum, runs, cost=self._product_cost))
-        return changes if self._total is None else self.unflatten(self.total(self.flatten(changes)))
+        return changes if self.processes.size == 1 else self.unflatten(self.processes.sum(self.flatten(changes)))
 
     def flatten(self, changes: Sequence[Array]) -> Array:
         """A vector over values as (c, parameters, 1)."""
@@ -127,20 +128,33 @@ class LinearProblem:
         self._shared_gram = self._symmetric(lambda a, b, _: inner(a[0][0], b[0][0]), ())
 
     def dual_gram(self) -> Array:
-        """J Jᵀ = Σ (H Hᵀ) ∘ (G Gᵀ) (29), of shape (c, r, r)."""
-        inner, add_product = self.backend.inner, self.backend.add_product
+        """J Jᵀ (29), of shape (c, r, r)."""
+        shared = self._shared_gram
+        return self._symmetric(
+            lambda a, b, index: self._gram_tile(a, b, None if shared is None else shared[index]), (self.copies,)
+        )
 
-        def tile(left: Block, right: Block, index: tuple[slice, slice]) -> Array:
-            total = inner(left[0][1], right[0][1])
-            total *= inner(left[0][0], right[0][0]) if self._shared_gram is None else self._shared_gram[index]
-            for (h, g), (other_h, other_g) in zip(left[1:], right[1:], strict=True):
-                if g.shape[-2] == 1:
-                    total += inner(h * g, other_h * other_g)
-                else:
-                    total = add_product(total, inner(h, other_h), inner(g, other_g))
-            return total
+    def gram_with(self, other: "LinearProblem") -> Array:
+        """J J_otherᵀ, of shape (c, r, r_other)."""
+        backend, join = self.backend, self.backend.xp.concat
 
-        return self._symmetric(tile, (self.copies,))
+        def columns(right: Block) -> Array:
+            return join([self._gram_tile(left, right) for left in self.blocks], axis=-2)
+
+        tiles = [block for _, block in other._tiles(4 * backend.tile_rows)]
+        return join(backend.map(columns, tiles, cost=other._product_cost), axis=-1)
+
+    def _gram_tile(self, left: Block, right: Block, first_gram: Array | None = None) -> Array:
+        """Σ (H Hᵀ) ∘ (G Gᵀ) between two runs of rows."""
+        inner = self.backend.inner
+        total = inner(left[0][1], right[0][1])
+        total *= inner(left[0][0], right[0][0]) if first_gram is None else first_gram
+        for (h, g), (other_h, other_g) in zip(left[1:], right[1:], strict=True):
+            if g.shape[-2] == 1:
+                total += inner(h * g, other_h * other_g)
+            else:
+                total = self.backend.add_product(total, inner(h, other_h), inner(g, other_g))
+        return total
 
     def _tiles(self, most_rows: int) -> list[tuple[slice, Block]]:
         """The blocks, cut to at most `most_rows`, each with its place in the batch."""
@@ -190,7 +204,7 @@ class LinearProblem:
         tiles = self._tiles(4 * self.backend.tile_rows)
         halves = spans(len(tiles), -(-len(tiles) // 2))
         cost = tiles[0][0].stop * sum(n * k for n, k in self._shapes) ** 2 / len(self._shapes)
-        return self.total(_add_up(self.backend.map(half_sum, halves, cost=cost))[0])
+        return self.processes.sum(_add_up(self.backend.map(half_sum, halves, cost=cost))[0])
 
 
 def _add_up(vectors: Iterable[Iterable[Array]]) -> list[Array]:

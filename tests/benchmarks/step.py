@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 import polyharm as ph
-from examples.datasets import load_images, paper_inputs, signs
+from examples.image_data import load_images, paper_inputs, signs
 from tests.oracle import Oracle
 
 from .timing import duration, print_header, print_row, side_by_side

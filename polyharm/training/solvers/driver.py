@@ -30,12 +30,6 @@ class SolverStatistics(NamedTuple):
     converged: bool
     promoted: bool = False
 
-    def expected_iterations(self, expected: float) -> float:
-        """What to expect of the next solve. Without news the figure decays, so iterating is tried again."""
-        if not self.iterations:
-            return max(min(expected, 20.0), 0.99 * expected)
-        return float(self.iterations if self.name in ("cg", "matrix_free") else 2 * self.iterations)
-
 
 class Solution(NamedTuple):
     """x = β / 2 as (c, 1, r), ΔY = Jᵀx, and the statistics."""

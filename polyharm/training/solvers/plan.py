@@ -10,6 +10,7 @@ from ...model.layout import ELEMENT_COST
 from ..sizes import Sizes
 from .cholesky import cholesky
 from .conjugate_gradients import dense, matrix_free
+from .preconditioner import landmarks
 from .primal import primal
 from .system import Inverse, System
 
@@ -42,6 +43,11 @@ class Plan(NamedTuple):
     spare_bytes: int
     float64_fits: bool
 
+    @property
+    def iterates(self) -> bool:
+        """Whether the first solver is iterative."""
+        return self.attempts[0][1] > 0
+
 
 class _Estimate(NamedTuple):
     """For one copy: operations to set up, operations in an iteration, and numbers held."""
@@ -59,11 +65,17 @@ def _estimates(sizes: Sizes, backend: Backend, group: int) -> dict[str, _Estimat
     gram = r * (r + tile) * (depth + ELEMENT_COST * packages)
     loop = 14 * call
     product = 4 * r * parameters + 4 * read * r * depth + 10 * packages * sizes.blocks * call + loop
+    rank = landmarks(r)
     written_out = 2 * parameters * min(r, 4 * backend.tile_rows)
     return {
         "cholesky": _Estimate(gram + r**3 / 3 + 10 * read * r * r, 0, 3 * r * r),
         "cg": _Estimate(gram, read * r * r + loop, r * r + 3 * tile * tile),
-        "matrix_free": _Estimate(0, product, 8 * r + 2 * parameters),
+        # The preconditioner leaves about 0.4 of the iterations. Checking the answer takes half a product more.
+        "matrix_free": _Estimate(
+            2 * r * rank * (depth + ELEMENT_COST * packages + 3 * rank) + product / 2 + (60 + 4 * packages) * call,
+            0.4 * (product + loop),
+            (8 + 4 * rank) * r + 2 * parameters,
+        ),
         "primal": _Estimate(
             r * parameters * (parameters + 4 * read) + parameters**3 / 3 + 3 * product,
             0,
@@ -80,7 +92,7 @@ def make_plan(sizes: Sizes, backend: Backend, solver: str, iterations: int, limi
         iterations: How many an iterative solver is expected to need.
         sharded: Whether other processes hold rows too. Then only sums over rows can be formed.
     """
-    group = max(1, min(sizes.copies, 2 * backend.chunk_elements // sizes.rows**2))
+    group = max(1, min(sizes.copies, backend.chunk_elements // sizes.rows**2))
     estimates = _estimates(sizes, backend, group)
     if sharded:
         estimates = {name: estimates[name] for name in ("matrix_free", "primal")}
@@ -105,17 +117,17 @@ def make_plan(sizes: Sizes, backend: Backend, solver: str, iterations: int, limi
     # An iterative solver gives way to a direct one once it has spent what that would cost.
     first = fitting[0] if solver == "auto" else solver
     direct = [name for name in fitting if not estimates[name].iteration]
-    attempts = [(first, MOST_ITERATIONS)]
+    attempts = [(first, 0 if first in direct else MOST_ITERATIONS)]
     if first == "cg" and "cholesky" in direct:
         budget = (estimates["cholesky"].setup - estimates["cg"].setup) / estimates["cg"].iteration
         attempts = [("cg", max(2 * iterations, round(budget))), ("cholesky", 0)]
     elif first == "matrix_free" and solver == "auto" and direct:
-        budget = cost(direct[0]) / estimates[first].iteration
+        budget = cost(direct[0]) / (2.5 * estimates[first].iteration)
         attempts = [(first, min(MOST_ITERATIONS, max(2 * iterations, round(budget)))), (direct[0], 0)]
 
     hungriest = max((name for name, _ in attempts), key=needed)
     at_once = min(sizes.copies, (limit - shared_bytes(hungriest)) // (needed(hungriest) - shared_bytes(hungriest)))
-    if first == "matrix_free" and len(attempts) == 1:
+    if first == "matrix_free":
         group = sizes.copies  # no matrix to keep in cache, and the first basis is then read once
     group = min(group, at_once)
     # Processes must exchange their sums in one order.

@@ -1,0 +1,62 @@
+"""Class labels, as numbers from 0."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from ..backends import Array, Backend, backend_of, home_of, spans
+from ..backends.placement import admit, on_host
+
+_CHUNK = 2**20
+
+
+def read_labels(y: Any, n_rows: int, backend: Backend) -> Array:
+    """y as a vector: on the backend if it was given there, and otherwise in NumPy."""
+    if backend_of(y) is None:
+        y = column_or_1d(y, warn=True) if not (isinstance(y, np.ndarray) and y.ndim == 1) else y
+    else:
+        y = admit(y, backend, "y")[0]
+        y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
+    if tuple(y.shape) != (n_rows,):
+        raise ValueError(f"y has shape {tuple(y.shape)}, and X has {n_rows} rows: give one label for each.")
+    return y
+
+
+def distinct(labels: Array) -> np.ndarray:
+    """The sorted classes, on the host."""
+    xp = home_of(labels).xp
+    try:
+        classes = np.unique(np.concat([on_host(xp.unique_values(labels[span])) for span in spans(labels.shape[0], _CHUNK)]))
+    except TypeError as error:
+        raise ValueError("y has missing labels, or mixes text with numbers: drop those rows, or use one type.") from error
+    if classes.dtype.kind == "f" and not np.isfinite(classes).all():
+        raise ValueError("y has NaN or infinity: drop the rows that have no label.")
+    # Repeated, or scikit-learn warns that nearly every label is a class of its own.
+    check_classification_targets(np.repeat(classes, 3))
+    return classes
+
+
+def encode(labels: Array, classes: np.ndarray) -> Array:
+    """Each label's position in `classes`, where the labels lie."""
+    found, known = distinct(labels), {label: code for code, label in enumerate(classes.tolist())}
+    if unknown := [label for label in found.tolist() if label not in known]:
+        raise ValueError(
+            f"y has the class {unknown[0]!r}, which is not among this model's classes {classes.tolist()}. "
+            "Give every class to the first partial_fit as classes=, or fit anew."
+        )
+    home = home_of(labels)
+    xp, codes = home.xp, home.asarray([known[label] for label in found.tolist()], "int32")
+    if backend_of(labels):
+        labels = xp.astype(labels, xp.int8) if labels.dtype == xp.bool else labels
+        found = xp.asarray(found, dtype=labels.dtype, device=home.device)
+    return xp.concat([xp.take(codes, xp.searchsorted(found, labels[span])) for span in spans(labels.shape[0], _CHUNK)])
+
+
+def decode(codes: Array, classes: np.ndarray) -> Array:
+    """The labels at `codes`. Numbers stay where the codes lie, and text comes back in NumPy."""
+    home = backend_of(codes)
+    if home is None or classes.dtype.kind not in "fiub":
+        return classes[on_host(codes)]
+    return home.xp.take(home.asarray(classes, classes.dtype.name), codes)

@@ -1,0 +1,85 @@
+"""What "auto" means. The numbers were chosen on validation rows of the development data in docs/benchmarks.md."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..training.callbacks import EarlyStopping
+
+PROJECTED_WIDTH = 100
+#: The root-mean-square norm of scaled rows.
+ROW_NORM = 1.1
+#: Points beside an octahedron are smoothed more than points alone, since they add only detail.
+SIGMA2_JOINED, SIGMA2_PROJECTED = 0.15, 0.01
+#: The relative α until a pilot has measured the noise.
+FIRST_RATIO = 0.12
+#: A batch's own noise is far above this residual.
+TOLERANCE = 1e-2
+ADAM_RATE = 3e-3
+# Beyond this many outputs, a copy of the cascade for each costs too much.
+_MOST_COPIES = 256
+# Rows × copies that a fit may visit, which caps the epochs on large data.
+_ROW_BUDGET = 2_800_000
+
+
+def is_auto(value: Any) -> bool:
+    """Whether a parameter was left to us."""
+    return isinstance(value, str) and value == "auto"
+
+
+def is_wide(n_rows: int, n_columns: int) -> bool:
+    """Whether there are enough columns to want a projection, and enough rows to find one."""
+    return n_columns > 2 * PROJECTED_WIDTH and n_rows > 10 * PROJECTED_WIDTH
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's parameters that follow from the data's shape."""
+
+    outputs: str
+    hidden_widths: tuple[int, ...]
+    n_points: int
+    batch_size: int
+    max_epochs: int
+    dropout: float
+
+
+def settle(options: Any, n_rows: int, n_outputs: int, projected: bool, incremental: bool) -> Settings:
+    """The parameters in `options`, with each "auto" replaced."""
+    outputs = options.outputs
+    if is_auto(outputs):
+        outputs = "independent" if n_outputs <= _MOST_COPIES else "shared"
+    copies = n_outputs if outputs == "independent" else 1
+    # A row's cost follows copies × width × batch size, so more copies get less of the other two.
+    widths: tuple[int, ...]
+    if copies < n_outputs:
+        widths, batch_size = (128,), 512
+    elif copies <= 3:
+        widths, batch_size = (32, 32), 384
+    elif copies <= 12:
+        widths, batch_size = (32,), 192
+    else:
+        widths, batch_size = (max(8, 400 // copies),), 128
+    batch_size = min(batch_size, max(32, n_rows // 3))
+    max_epochs = max(2, min(round(_ROW_BUDGET / (n_rows * copies)), max(30, 400 // math.ceil(n_rows / batch_size))))
+    # A first batch is too little to place points by.
+    n_points = 0 if incremental else min(n_rows, 1000 if n_rows * n_outputs > 25_000 else 600)
+    automatic = Settings(outputs, widths, n_points, batch_size, max_epochs, 0.1 if projected else 0.0)
+    given = {name: value for name in vars(automatic) if not is_auto(value := getattr(options, name))}
+    return replace(automatic, **(given | ({"max_epochs": 1} if incremental else {})))
+
+
+def pilot_steps(n_rows: int, n_outputs: int, batch_size: int) -> int:
+    """A pilot's length: five epochs, or fewer where they are costly."""
+    return max(30, math.ceil(min(5 * n_rows, 80_000 / n_outputs**0.5) / batch_size))
+
+
+def ratio_for(unexplained: float) -> float:
+    """The relative α for targets of which a pilot left this share unexplained: noise wants smaller steps."""
+    return min(max(3 * unexplained, 0.05), 2.0)
+
+
+def stopping(steps_in_epoch: int, stops: bool) -> EarlyStopping:
+    """Short epochs get more patience, and slow down more gently."""
+    patience = max(4, 30 // steps_in_epoch)
+    return EarlyStopping(patience if stops else 2**31, slowdown=0.7 ** (4 / patience), min_gain=0.002)

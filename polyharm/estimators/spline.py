@@ -1,0 +1,152 @@
+"""The exact one-package regression that the cascade is built from."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from .._checks import one_of, positive
+from ..backends import Array, Backend
+from ..backends.placement import on_host
+from ..model import Cascade, Kernel, Package, Points
+from ..model.layout import Layout
+from ..model.rows import Rows
+from .fitted import FittedModel
+from .inputs import choose_backend, read_features, read_real_targets, require_finite_features, require_targets
+from .scaling import Scaling
+from .scores import RegressorScore
+
+#: The kernel matrix and its factor then take 3.6 GB.
+MOST_ROWS = 15_000
+_RESIDUAL = 1e-6
+
+
+class PolyharmonicSpline(RegressorScore, FittedModel):
+    """A thin-plate spline through scattered data: one `Package` whose `Points` are the rows, in float64.
+
+    Distances are Euclidean in X's own units, so give columns on comparable scales. Fitting k rows
+    takes k³/3 operations, and about 30 times that with ``smoothing="auto"``.
+
+    Args:
+        smoothing: At 0 the spline interpolates, taking the mean at repeated points. Above 0 it means what
+            it does in SciPy's ``RBFInterpolator``. "auto" minimises the leave-one-out error.
+        backend: By default where device input lies, and for host input the chosen backend.
+
+    Attributes:
+        smoothing_: The smoothing used. It is above the one given if points were too close for float64.
+        cascade_: The package, as a cascade on rows scaled into the unit ball.
+    """
+
+    def __init__(self, smoothing: float | str = 0.0, *, backend: str | Backend | None = None) -> None:
+        self.smoothing = smoothing
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to at most 15,000 rows X (k, n), with targets (k,) or (k, s)."""
+        automatic = isinstance(self.smoothing, str) and one_of("smoothing", self.smoothing, ("auto",))
+        smoothing = 0.0 if automatic else positive("smoothing", self.smoothing, or_zero=True)
+        require_targets(self, y)
+        with self._unchanged_on_failure():
+            backend = choose_backend(self.backend, X)
+            data, _ = read_features(self, X, backend, reset=True)
+            if data.shape[0] > MOST_ROWS:
+                raise ValueError(
+                    f"X has {data.shape[0]} rows, and an exact spline takes at most {MOST_ROWS}. Use CascadeRegressor."
+                )
+            require_finite_features(self, data)
+            targets, self._flat = read_real_targets(y, data.shape[0], backend)
+            points, values = (np.asarray(on_host(array), dtype=np.float64) for array in (data, targets))
+
+            centre = (points.min(axis=0) + points.max(axis=0)) / 2
+            radius = float(np.linalg.norm(points - centre, axis=1).max()) or 1.0
+            ones = np.ones_like(centre)
+            self.scaling_ = Scaling.of_columns(centre, ones / radius, ones, squash=False)
+            self.output_offset_, self.output_scale_ = values.mean(axis=0), np.where(values.std(axis=0) > 0, values.std(axis=0), 1)
+            points, values = (points - centre) * self.scaling_.rate, (values - self.output_offset_) / self.output_scale_
+            if automatic:  # a row given twice would predict itself
+                points, values = np.hsplit(np.unique(np.hstack([points, values]), axis=0), [points.shape[1]])
+            elif smoothing == 0:
+                points, values = _merge_repeats(points, values)
+            # Our kernel is twice SciPy's r² ln r, and is applied to distances over `radius`.
+            sigma2 = self._solve(points, values, None if automatic else 2 * smoothing / radius**2, backend)
+            self.smoothing_, self._output_dtype = sigma2 * radius**2 / 2, "float64"
+        return self
+
+    def _solve(self, points: np.ndarray, values: np.ndarray, sigma2: float | None, backend: Backend) -> float:
+        """Set `cascade_` from Λ = (K + σ²I)⁻¹ Y (11), and return σ²."""
+        xp, k = backend.xp, len(points)
+        with backend.scope():
+            matrix, right = _kernel_matrix(points, backend), backend.asarray(values[None], "float64")
+            noise_floor = 1e-16 * k * Kernel().c
+            if sigma2 is None:
+                sigma2 = _least_leave_one_out(backend, matrix[0, ...], right[0, ...], 100 * noise_floor)
+            while True:
+                coefficients = backend.cholesky(matrix, backend.asarray([[[sigma2]]], "float64"))(right)
+                if float(xp.max(xp.abs(matrix @ coefficients + sigma2 * coefficients - right))) <= _RESIDUAL:
+                    break
+                sigma2 = max(10 * sigma2, noise_floor)  # points that nearly coincide act as repeats
+            # The Gaussian process's likeliest amplitude, for `return_std`.
+            self._amplitude = np.sqrt(np.abs(backend.to_host(xp.sum(coefficients * right, axis=1))[0]) / k)
+            arrays = {"weights": values.T[None].copy(), "coefficients": backend.to_host(coefficients).mT.copy()}
+        self.cascade_ = Cascade([Package.from_host_arrays(Points(points, sigma2), arrays, backend)])
+        return sigma2
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predictions shaped like y, and if `return_std`, the Gaussian process's deviation, noise included.
+
+        The deviation factorises the kernel matrix again in each call, so ask for many rows at once.
+        """
+        data, restore = self._read(X)
+        predictions = restore(self._shaped(self._evaluate(data)))
+        if not return_std:
+            return predictions
+        with self.cascade_.backend.scope():
+            deviation = self._deviation()
+        return predictions, restore(self._shaped(self._over_chunks(data, lambda _, rows: deviation(rows))))
+
+    def _deviation(self) -> Callable[[Array], Array]:
+        backend, package = self.cascade_.backend, self.cascade_.packages[0]
+        xp, points = backend.xp, package.constellation
+        solve = backend.cholesky(_kernel_matrix(points.points, backend), backend.asarray([[[points.sigma2]]], "float64"))
+        amplitude = backend.asarray(self._amplitude * self.output_scale_, "float64")
+
+        def deviation(rows: Array) -> Array:
+            kernel = package.expansion.expand(rows.mT)[0][None, ...]
+            variance = points.kernel.c - backend.column_sums(kernel * solve(kernel))[0, ...].mT
+            # Far from the points the kernel stops being a covariance. The squared distance bounds it from below.
+            outside = xp.sqrt(xp.sum(rows * rows, axis=1, keepdims=True)) - 1
+            return xp.sqrt(xp.maximum(variance, xp.maximum(outside, 0 * outside) ** 2) + points.sigma2) * amplitude
+
+        return deviation
+
+
+def _merge_repeats(points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    distinct, group, counts = np.unique(points, axis=0, return_inverse=True, return_counts=True)
+    sums = np.zeros((len(distinct), values.shape[1]))
+    np.add.at(sums, group, values)
+    return distinct, sums / counts[:, None]
+
+
+def _kernel_matrix(points: np.ndarray, backend: Backend) -> Array:
+    """φ(M_CC), as (1, k, k)."""
+    expansion = Points(points, sigma2=1.0).on(backend, "float64")  # K doesn't depend on σ², which allows repeats
+    rows = Rows(backend.asarray(points, "float64"), points.shape[1], backend, "float64")
+    return rows.apply(lambda x: expansion.expand(x)[0].mT, Layout.plain(len(points), backend), check_finite=False)[None, ...]
+
+
+def _least_leave_one_out(backend: Backend, matrix: Array, values: Array, least: float) -> float:
+    """The σ² with the least leave-one-out error. Row i's error is Λ_i / U_ii (Rippa's formula)."""
+    xp = backend.xp
+    eigenvalues, vectors = xp.linalg.eigh(matrix)
+    eigenvalues, rotated, squares = xp.abs(eigenvalues)[:, None], vectors.mT @ values, vectors * vectors
+
+    def error(log_sigma2: float) -> float:
+        inverse = 1 / (eigenvalues + float(np.exp(log_sigma2)))
+        return float(xp.mean(((vectors @ (inverse * rotated)) / (squares @ inverse)) ** 2))
+
+    # The error may have several minima, so a grid comes first.
+    grid = np.linspace(np.log(least), np.log(1e4), 24)
+    best = int(np.argmin([error(value) for value in grid]))
+    bracket = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return float(np.exp(minimize_scalar(error, bounds=bracket, options={"xatol": 0.05}).x))

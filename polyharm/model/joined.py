@@ -1,0 +1,77 @@
+"""A package that is the sum of two: a smooth trend on an octahedron, and local detail on points."""
+
+from typing import Any
+
+import numpy as np
+
+from ..backends import Array, Backend
+from .constellation import Constellation, Expansion
+from .octahedron import Octahedron
+from .points import Points
+
+
+class Joined(Constellation):
+    """An octahedron and `points` side by side: H = [H_octahedron, H_points].
+
+    A package on it is the sum of a package on each, with their values stacked in that order. So it
+    doesn't interpolate its values, but a step moves the trend and the detail together.
+    """
+
+    def __init__(self, points: Points) -> None:
+        self.parts = Octahedron(points.n_inputs, kernel=points.kernel), points
+        self.n_inputs, self.sigma2, self.kernel = points.n_inputs, points.sigma2, points.kernel
+        self.n_points = sum(part.n_points for part in self.parts)
+
+    def __repr__(self) -> str:
+        return f"Joined({self.parts[1]})"
+
+    @property
+    def points(self) -> np.ndarray:
+        return np.concat([part.points for part in self.parts])
+
+    def on(self, backend: Backend, dtype: str) -> Expansion:
+        return _JoinedExpansion(self, backend, dtype)
+
+
+class _JoinedExpansion(Expansion):
+    """Its features are in the points' precision."""
+
+    def __init__(self, joined: Joined, backend: Backend, dtype: str) -> None:
+        super().__init__(backend, dtype)
+        self._trend, self._detail = (part.on(backend, dtype) for part in joined.parts)
+        self._cut = joined.parts[0].n_points
+        self.width = self._trend.width + self._detail.width
+        self.memo_bytes = self._trend.memo_bytes + self._detail.memo_bytes
+
+    def narrow(self, x: Array) -> Array:
+        return self._detail.narrow(x)
+
+    def widen(self, x: Array) -> Array:
+        return self._detail.widen(x)
+
+    def expand(self, x: Array) -> tuple[Array, Any]:
+        (trend, trend_memo), (detail, detail_memo) = self._trend.expand(x), self._detail.expand(x)
+        return self.backend.xp.concat([self.widen(trend), detail], axis=-2), (trend_memo, detail_memo)
+
+    def pull_back(self, memo: Any, by_features: Array) -> Array:
+        by_trend = self._trend.pull_back(memo[0], self.narrow(by_features[..., : self._cut, :]))
+        return by_trend + self._detail.pull_back(memo[1], by_features[..., self._cut :, :])
+
+    def basis(self, features: Array) -> Array:
+        trend, detail = features[..., : self._cut, :], features[..., self._cut :, :]
+        return self.backend.xp.concat([self.narrow(trend), self._detail.basis(detail)], axis=-2)
+
+    def coefficients(self, weights: Array) -> Array:
+        return self._by_part(weights, self.widen, self._detail.coefficients)
+
+    def paper_coefficients(self, coefficients: Array) -> Array:
+        return self._by_part(coefficients, self._trend.paper_coefficients, self._detail.paper_coefficients)
+
+    def from_paper(self, x: Array) -> Array:
+        return self._by_part(x, self._trend.from_paper, self._detail.from_paper)
+
+    def to_paper(self, x: Array) -> Array:
+        return self._by_part(x, self._trend.to_paper, self._detail.to_paper)
+
+    def _by_part(self, x: Array, on_trend: Any, on_detail: Any) -> Array:
+        return self.backend.xp.concat([on_trend(x[..., : self._cut]), on_detail(x[..., self._cut :])], axis=-1)

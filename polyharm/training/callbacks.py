@@ -1,0 +1,113 @@
+"""Rules for stopping, and the lecture's ε-criterion."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from .._checks import count, positive
+from ..backends import Array, home_of
+from ..backends.placement import admit
+from .losses import log_softmax
+from .result import Result
+
+#: Called after each epoch. Returning True stops the run.
+Callback: TypeAlias = Callable[[Result], bool | None]
+#: (outputs, targets), both (r, s) on the backend -> a number.
+Metric: TypeAlias = Callable[[Array, Array], Any]
+
+
+def accuracy(outputs: Array, targets: Array) -> float:
+    """The share of rows whose largest output is their largest target; with one output, whose signs agree."""
+    home = home_of(outputs)
+    xp, targets = home.xp, admit(targets, home, "targets")[0]
+    if outputs.shape[1] == 1:
+        right = (outputs[:, 0] > 0) == (xp.reshape(targets, (-1,)) > 0.5)
+    else:
+        right = xp.argmax(outputs, axis=1) == xp.argmax(targets, axis=1)
+    return int(xp.count_nonzero(right)) / right.shape[0]
+
+
+@dataclass(frozen=True)
+class WithinEpsilon:
+    """A metric: the share of rows whose outputs are within ε of their one-hot row, the lecture's (3).
+
+    Args:
+        epsilon: The Euclidean distance ε.
+        exclusive: Whether they must also be more than ε from every other one-hot row, as in its (2).
+            That adds nothing while ε is below 1/√2.
+        softmax: Whether to take the softmax of the outputs first, as the KL losses do.
+    """
+
+    epsilon: float
+    exclusive: bool = False
+    softmax: bool = True
+
+    def __post_init__(self) -> None:
+        positive("epsilon", self.epsilon)
+
+    def __call__(self, outputs: Array, targets: Array) -> float:
+        home = home_of(outputs)
+        xp = home.xp
+        if tuple(outputs.shape) != tuple(targets.shape) or outputs.shape[1] < 2:
+            raise ValueError("The ε-criterion needs outputs and one-hot targets of one shape, with 2 or more columns.")
+        own = home.asarray(targets, "float64") > 0.5
+        points = xp.exp(log_softmax(xp, outputs)) if self.softmax else outputs
+        distances = xp.sum(points * points, axis=1, keepdims=True) - 2 * points + 1  # squared, to each e_j
+        near = distances < self.epsilon**2
+        met = xp.all(near == own, axis=1) if self.exclusive else xp.any(near & own, axis=1)
+        return int(xp.count_nonzero(met)) / met.shape[0]
+
+
+@dataclass(frozen=True)
+class StopAt:
+    """A callback that stops once the history's entry `name` is at least `value`.
+
+    With ``metrics={"within": WithinEpsilon(0.1)}``, ``StopAt("validation_within", 1.0)`` is the lecture's rule.
+    """
+
+    name: str
+    value: float
+
+    def __call__(self, result: Result) -> bool:
+        return _entry(result, self.name) >= self.value
+
+
+@dataclass(frozen=True)
+class EarlyStopping:
+    """Keep the best cascade, slow down when progress stalls, and go back to the best after a bad step.
+
+    Args:
+        patience: Stop after this many epochs without a new best.
+        monitor: The history's entry to minimise.
+        slowdown: Multiplies the steps' size after each epoch without a new best.
+        min_gain: A best that is better by less than this share is kept, but counts as a stall.
+    """
+
+    patience: int = 5
+    monitor: str = "validation_loss"
+    slowdown: float = 1.0
+    min_gain: float = 0.0
+
+    def __post_init__(self) -> None:
+        count("patience", self.patience)
+        positive("min_gain", self.min_gain, or_zero=True)
+        if positive("slowdown", self.slowdown) > 1:
+            raise ValueError(f"slowdown is {self.slowdown}: give a factor of at most 1.")
+
+    def review(self, result: Result) -> Result:
+        """The run, given its newest epoch's score."""
+        score = _entry(result, self.monitor)
+        gained = score + self.min_gain * abs(score) < result.best_score
+        if score < result.best_score:
+            result = replace(result, best=result.current, best_score=score)
+        if gained:
+            return replace(result, stale_epochs=0)
+        stale = result.stale_epochs + 1
+        state = replace(result.state, pace=result.state.pace * self.slowdown)
+        return replace(result, state=state, stale_epochs=stale, stopped="early_stopping" if stale >= self.patience else None)
+
+
+def _entry(result: Result, name: str) -> float:
+    if name not in result.history[-1]:
+        raise ValueError(f"The history has no {name!r}, only {list(result.history[-1])}. Give validation=(X, T), and any metric in metrics.")
+    return result.history[-1][name]

@@ -1,0 +1,55 @@
+"""Notices training that has blown up while staying finite."""
+
+import math
+
+from ..errors import DivergenceError
+from ..model import Cascade
+from .batch import Batch, Pass
+from .losses import Loss
+
+# Multiples of the reference loss. One batch may be unlucky, so only the end is judged strictly.
+_ACCEPTABLE, _HOPELESS = 1.5, 1e3
+
+
+class DivergenceWatch:
+    """Compares losses with a reference: the larger of the starting cascade's and that of zero outputs.
+
+    Attributes:
+        start: The starting cascade.
+        last_good: The latest cascade whose batch loss was acceptable.
+    """
+
+    def __init__(self, cascade: Cascade, loss: Loss, probe: Batch) -> None:
+        self._loss, self._probe = loss, probe
+        self.start = self.last_good = cascade
+        forward = Pass(cascade, probe)
+        self._reference = max(forward.score(loss)[0], self._of_zeros(probe))
+
+    def _of_zeros(self, batch: Batch) -> float:
+        backend = self.last_good.backend
+        return batch.mean(backend, self._loss.evaluate(backend.xp, 0 * batch.targets, batch.targets).value)
+
+    def observe(self, cascade: Cascade, batch: Batch, loss: float) -> None:
+        """Note a cascade's loss on a batch, and raise if it is hopeless."""
+        if loss <= _ACCEPTABLE * self._reference:
+            self.last_good = cascade
+        elif loss > _HOPELESS * self._reference:
+            # The batch may hold an outlier that the probe lacks, which is no fault of the steps.
+            self._require(cascade, _HOPELESS * max(self._reference, self._of_zeros(batch)))
+
+    def conclude(self, cascade: Cascade) -> None:
+        """Raise if the final cascade is worse than no training at all."""
+        self._require(cascade, _ACCEPTABLE * self._reference)
+
+    def _require(self, cascade: Cascade, most: float) -> None:
+        try:
+            loss = Pass(cascade, self._probe).score(self._loss)[0]
+        except DivergenceError:
+            loss = math.inf
+        # With nothing to learn on the probe, there is no scale to judge by.
+        if loss > most > 0 or loss == math.inf:
+            raise DivergenceError(
+                f"Training diverged: the loss went from {self._reference:.3g} to {loss:.3g}. Take smaller steps "
+                "(raise alpha, or lower the rate), and scale the inputs and targets to a norm near 1.",
+                self.last_good,
+            )

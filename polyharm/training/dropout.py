@@ -1,0 +1,33 @@
+"""Dropout on the first package's basis."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._checks import positive
+from ..backends import Array
+from ..model import Cascade
+from .batch import Batch, first_basis
+
+_OFFSETS = 2**16
+
+
+class Dropout:
+    """Zeroes a share of the basis. Masks are windows on one long one, because drawing each would cost more than using it."""
+
+    def __init__(self, cascade: Cascade, share: float, seed: int) -> None:
+        if positive("dropout", share) >= 1:
+            raise ValueError(f"dropout is {share}: give a share from 0 to below 1.")
+        self._cascade, self._share, self._seed = cascade, share, seed
+        self._mask: Array | None = None
+
+    def apply(self, batch: Batch, generator: np.random.Generator) -> Batch:
+        """The batch, expanded and thinned."""
+        backend = self._cascade.backend
+        basis = batch.inputs if batch.expanded else first_basis(self._cascade, batch.inputs).mT
+        size = basis.shape[0] * basis.shape[1]
+        if self._mask is None or self._mask.shape[0] < size + _OFFSETS:
+            kept = np.random.default_rng(self._seed).random(size + _OFFSETS) >= self._share
+            self._mask = backend.asarray(kept / (1 - self._share), self._cascade.dtype)
+        offset = int(generator.integers(_OFFSETS))
+        return replace(batch, inputs=basis * backend.xp.reshape(self._mask[offset : offset + size], basis.shape), expanded=True)

@@ -1,0 +1,237 @@
+"""Where batches come from: arrays, which may be memory-mapped, or a stream."""
+
+import mmap
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from ..backends import Array, home_of, spans
+from ..backends.placement import on_host, require_finite
+from ..model import Cascade
+from .batch import Batch, Pass, checked_weights, first_basis
+from .losses import Loss
+from .processes import ALONE, Processes
+from .samplers import BlockShuffled, Sampler, Shuffled
+
+#: A stream has no epochs, so this many batches count as one.
+STREAM_EPOCH = 100
+_PROBE_ROWS = 1024
+
+
+def is_memory_mapped(array: Any) -> bool:
+    """Whether `array` is a view of a file."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
+
+
+def checksum(*arrays: Array) -> int:
+    """A CRC of the arrays' shapes and contents, read in chunks."""
+    crc = 0
+    for array in (array for array in arrays if array is not None):
+        crc = zlib.crc32(str(tuple(array.shape)).encode(), crc)
+        for rows in spans(array.shape[0], 2**14):
+            crc = zlib.crc32(np.ascontiguousarray(on_host(array[rows, ...])).tobytes(), crc)
+    return crc
+
+
+class Source(ABC):
+    """Batches for one cascade.
+
+    Attributes:
+        batch_rows: The most rows that this process has in a batch.
+        steps: Batches in an epoch.
+    """
+
+    batch_rows: int
+    steps: int
+
+    @abstractmethod
+    def epoch(self, generator: np.random.Generator, skip: int) -> Iterator[Batch]:
+        """An epoch's batches, but for the first `skip`."""
+
+    @abstractmethod
+    def probe(self) -> Batch:
+        """Some fixed rows, on which the start and the end of training are compared."""
+
+    @abstractmethod
+    def fingerprint(self) -> list[Any]:
+        """What must be the same for a run to resume."""
+
+    def resume(self, steps: int) -> None:  # noqa: B027
+        """Carry on after so many steps in all."""
+
+    def cache(self, spare_bytes: int) -> int:
+        """Keep the first package's basis, if it fits. Returns the bytes left."""
+        return spare_bytes
+
+
+def _unchanged(rows: Array) -> Array:
+    return rows
+
+
+class Table(Source):
+    """Checked arrays, which are converted and moved one batch at a time.
+
+    Args:
+        rows: The numbers of the rows to use; all if None.
+        prepare_inputs: Applied to each batch of inputs where they lie; likewise `prepare_targets`.
+    """
+
+    def __init__(
+        self,
+        cascade: Cascade,
+        inputs: Array,
+        targets: Array,
+        weights: Array | None,
+        *,
+        batch_size: int = 256,
+        sampler: Sampler | None = None,
+        processes: Processes = ALONE,
+        rows: np.ndarray | None = None,
+        prepare_inputs: Callable[[Array], Array] = _unchanged,
+        prepare_targets: Callable[[Array], Array] = _unchanged,
+    ) -> None:
+        self._cascade, self._inputs, self._targets, self._weights = cascade, inputs, targets, weights
+        self._rows, self._processes = rows, processes
+        self._prepare_inputs, self._prepare_targets = prepare_inputs, prepare_targets
+        self._sampler = sampler or (BlockShuffled() if is_memory_mapped(inputs) else Shuffled())
+        self._cached: Batch | None = None
+        self.n_rows = inputs.shape[0] if rows is None else len(rows)
+        all_rows = sum(processes.counts(self.n_rows))
+        self.steps = -(-all_rows // batch_size)
+        # Each process gives every batch its share of the rows, so all of them take the same number of steps.
+        edges = np.minimum(np.arange(self.steps + 1) * batch_size, all_rows) * self.n_rows // all_rows
+        self._sizes = np.diff(edges).tolist()
+        self.batch_rows = max(1, *self._sizes)
+
+    @classmethod
+    def checked(cls, cascade: Cascade, loss: Loss, X: Any, T: Any, sample_weight: Any = None, **options: Any) -> "Table":
+        """A table of a user's arrays, checked in one pass over them."""
+        rows = cascade.rows(X)
+        targets = cascade.per_output(T, rows.count, "T")
+        weights = checked_weights(sample_weight, rows.count, cascade.backend)
+        require_finite(rows.data, "X")
+        require_finite(targets, "T")
+        home = home_of(targets)
+        for span in spans(rows.count, 2**16):
+            loss.check_targets(home.xp, home.asarray(targets[span, :], cascade.dtype))
+        return cls(cascade, rows.data, targets, weights, **options)
+
+    def take(self, positions: np.ndarray) -> Batch:
+        """The batch of some rows."""
+        if (cached := self._cached) is not None:
+            arrays = cached.inputs, cached.targets, cached.weights
+            take = self._cascade.backend.take_rows
+            inputs, targets, weights = (None if array is None else take(array, positions) for array in arrays)
+            return Batch(inputs, targets, weights, True, self._processes)
+        rows = positions if self._rows is None else self._rows[positions]
+        inputs, targets, weights = (
+            None if array is None else home_of(array).take_rows(array, rows)
+            for array in (self._inputs, self._targets, self._weights)
+        )
+        inputs, targets = self._prepare_inputs(inputs), self._prepare_targets(targets)
+        return Batch.of(self._cascade, inputs, targets, weights, processes=self._processes)
+
+    def pieces(self, most_rows: int) -> Iterator[Batch]:
+        """All rows in order, in batches."""
+        return (self.take(np.arange(span.start, span.stop)) for span in spans(self.n_rows, most_rows))
+
+    def epoch(self, generator: np.random.Generator, skip: int) -> Iterator[Batch]:
+        for positions, factors in islice(self._sampler.epoch(self._sizes, generator), skip, None):
+            if not len(positions):  # a small shard's turn with no rows
+                positions, factors = np.zeros(1, dtype=np.int64), np.zeros(1)
+            batch = self.take(positions)
+            if factors is not None:
+                weights = self._cascade.backend.asarray(factors[:, None], self._cascade.dtype)
+                weights = weights if batch.weights is None else weights * batch.weights
+                batch = Batch(batch.inputs, batch.targets, weights, batch.expanded, batch.processes)
+            yield batch
+
+    def probe(self) -> Batch:
+        return self.take(np.arange(0, self.n_rows, -(-self.n_rows // min(_PROBE_ROWS, 4 * self.batch_rows))))
+
+    def fingerprint(self) -> list[Any]:
+        sampler = {name: checksum(np.atleast_1d(value)) for name, value in vars(self._sampler).items() if np.asarray(value).dtype != object}
+        data = checksum(self._inputs, self._targets, self._weights, self._rows)
+        return [data, self.batch_rows, type(self._sampler).__name__, sampler]
+
+    def cache(self, spare_bytes: int) -> int:
+        if self._cached:
+            return spare_bytes
+        cascade, backend = self._cascade, self._cascade.backend
+        first = cascade.packages[0].constellation
+        needed = self.n_rows * (first.n_points + cascade.widths[-1] + 1) * cascade.layout.itemsize
+        if needed > spare_bytes or is_memory_mapped(self._inputs):
+            return spare_bytes
+        dtype = getattr(backend.xp, cascade.dtype)
+        basis = backend.xp.empty((self.n_rows, first.n_points), dtype=dtype, device=backend.device)
+
+        def fill(span: slice) -> tuple[Array, Array | None]:
+            nonlocal basis
+            batch = self.take(np.arange(span.start, span.stop))
+            basis = backend.assign(basis, (span, ...), first_basis(cascade, batch.inputs).mT)
+            return batch.targets, batch.weights
+
+        pieces = spans(self.n_rows, max(256, backend.chunk_elements // first.n_points))
+        targets, weights = zip(*backend.map(fill, pieces, cost=12 * pieces[0].stop * first.n_points), strict=True)
+        join = backend.xp.concat
+        self._cached = Batch(basis, join(targets), None if self._weights is None else join(weights), True)
+        return spare_bytes - needed
+
+    def outputs(self, cascade: Cascade) -> Batch:
+        """All rows, with the cascade's outputs (r, s) in place of their inputs."""
+        most_rows = max(cascade.layout.chunk_rows, 2**26 // cascade.layout.trace_bytes)
+        passes = ((Pass(cascade, batch).outputs, batch.targets, batch.weights) for batch in self.pieces(most_rows))
+        outputs, targets, weights = zip(*passes, strict=True)
+        join = cascade.backend.xp.concat
+        weights = None if self._weights is None else join(weights)
+        return Batch(join(outputs), join(targets), weights, processes=self._processes)
+
+
+class Stream(Source):
+    """An iterable of (X, T) or (X, T, sample_weight), which may be endless."""
+
+    steps = STREAM_EPOCH
+
+    def __init__(self, cascade: Cascade, loss: Loss, batches: Iterable[Any], processes: Processes) -> None:
+        self._cascade, self._loss, self._processes = cascade, loss, processes
+        self._batches: Iterator[Batch] = map(self._checked, batches)
+        first = next(self._batches, None)
+        if first is None:
+            raise ValueError("The stream of batches is empty: give at least one (X, T).")
+        # A copy, because a stream may refill one buffer.
+        kept = (first.inputs, first.targets, first.weights)
+        inputs, targets, weights = (None if a is None else cascade.backend.asarray(a, cascade.dtype, copy=True) for a in kept)
+        self._first, self._batches = Batch(inputs, targets, weights, processes=processes), chain([first], self._batches)
+        self.batch_rows = first.inputs.shape[0]
+
+    def _checked(self, item: Any) -> Batch:
+        if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+            raise ValueError("Without T, X must be an iterable of (X, T) or (X, T, sample_weight) batches.")
+        cascade, (X, T, *weight) = self._cascade, item
+        rows = cascade.rows(X)
+        weights = checked_weights(weight[0] if weight else None, rows.count, cascade.backend)
+        batch = Batch.of(cascade, rows.data, cascade.per_output(T, rows.count, "T"), weights, processes=self._processes)
+        self._loss.check_targets(cascade.backend.xp, batch.targets)
+        return batch
+
+    def resume(self, steps: int) -> None:
+        self._batches = islice(self._batches, steps, None)
+
+    def epoch(self, generator: np.random.Generator, skip: int) -> Iterator[Batch]:
+        for _ in range(skip, STREAM_EPOCH):
+            batch = next(self._batches, None)
+            if not all(self._processes.counts(batch is not None)) or batch is None:
+                return
+            yield batch
+
+    def probe(self) -> Batch:
+        return self._first
+
+    def fingerprint(self) -> list[Any]:
+        return [checksum(self._first.inputs, self._first.targets, self._first.weights)]

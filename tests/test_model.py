@@ -1,0 +1,176 @@
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import polyharm as ph
+from polyharm.testing import TOLERANCE, assert_close, check_input_derivatives, check_value_derivatives
+
+from .cases import cases, dtypes, flat, seeds
+from .oracle import Layer, Oracle
+
+
+@given(data=st.data())
+def test_outputs_equal_the_papers_equations(backend, data):
+    cascade, X, _ = data.draw(cases(backend))
+    assert_close(cascade(X), Oracle(cascade)(torch.tensor(X).double()), TOLERANCE[cascade.dtype] / 10, floor=1)
+
+
+@given(data=st.data())
+def test_derivatives_by_inputs_match_finite_differences(backend, data):
+    cascade, X, _ = data.draw(cases(backend))
+    check_input_derivatives(cascade, X)
+
+
+@given(data=st.data())
+def test_derivatives_by_values_match_finite_differences(backend, data):
+    cascade, X, _ = data.draw(cases(backend))
+    check_value_derivatives(cascade, X)
+
+
+@pytest.mark.parametrize("check", [check_input_derivatives, check_value_derivatives])
+def test_the_checks_catch_the_misprint_in_equation_8(check, monkeypatch, rng):
+    backward = ph.Package.backward
+    monkeypatch.setattr(ph.Package, "backward", lambda *args, **options: 0.5 * backward(*args, **options))
+    cascade = ph.Cascade.from_widths([3, 2, 1])
+    cascade = cascade.with_values([rng.standard_normal(values.shape) for values in cascade.values])
+    with pytest.raises(AssertionError, match="finite differences"):
+        check(cascade, rng.standard_normal((5, 3)))
+
+
+@given(data=st.data())
+def test_a_package_interpolates_its_values_and_coefficients_follow_equation_11(backend, data):
+    package = data.draw(cases(backend)).cascade.packages[0]
+    constellation, values = package.constellation, backend.to_host(package.values)
+    C = constellation.points
+    K = constellation.kernel(((C[:, None] - C) ** 2).sum(-1)) + constellation.sigma2 * np.eye(len(C))
+    assert_close(K @ backend.to_host(package.coefficients), values, TOLERANCE[package.dtype] / 100)
+    if constellation.sigma2 == 0:
+        assert_close(package(C), values, TOLERANCE[package.dtype] / 100)
+
+
+@given(n=st.integers(1, 40), scale=st.sampled_from([1e-6, 0.1, 1, 30]), dtype=dtypes, seed=seeds)
+def test_the_closed_form_equals_the_dense_one(backend, n, scale, dtype, seed):
+    X = backend.asarray(np.random.default_rng(seed).standard_normal((9, n)) * scale / n**0.5, dtype)
+    octahedron = ph.Octahedron(n)
+    assert_close(octahedron.basis(X), ph.Points(octahedron.points).basis(X), TOLERANCE[dtype] / 100)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 20, 200, 784, 2000])
+@pytest.mark.parametrize("norm", [0.1, 1, 7])
+def test_float32_octahedron_is_within_1e_6(backend, n, norm, rng):
+    X = (rng.standard_normal((64, n)) * norm / n**0.5).astype(np.float32)
+    values = rng.standard_normal((2 * n + 1, 8)).astype(np.float32)
+    single, double = (ph.Package(ph.Octahedron(n), values, dtype=d, backend=backend) for d in ("float32", "float64"))
+    assert_close(single(X), double(X), 1e-6)
+
+
+def test_float32_points_are_within_1e_4(backend, rng):
+    C, X, values = (rng.standard_normal(shape).astype(np.float32) / 3**0.5 for shape in [(1000, 3), (300, 3), (1000, 4)])
+    exact = Layer(torch.tensor(C), torch.tensor(values).double(), sigma2=1e-4)
+    H = exact.expand(torch.tensor(X).double())[0] @ exact.U
+    points = ph.Points(C, 1e-4)
+    assert_close(points.basis(backend.asarray(X, "float32")), H, 1e-4)
+    assert_close(ph.Package(points, values, backend=backend)(X), H @ exact.Y, 1e-4)
+
+
+def test_one_hot_rows_survive_500_packages():
+    cascade = ph.Cascade.from_widths([4] * 500 + [1])
+    cascade = cascade.with_values([*cascade.values[:-1], np.ones((1, 9, 1))])
+    X = np.vstack([np.eye(4), -np.eye(4), np.zeros((1, 4))])
+    assert_close(cascade(X), np.ones((9, 1)), 1e-3)
+    assert np.isfinite(cascade.jacobian(X)).all()
+
+
+def test_starting_values_are_the_papers(backend):
+    cascade = ph.Cascade.from_widths([784, 100, 20, 20, 10], backend=backend)
+    first, _, square, last = map(backend.to_host, cascade.values)
+    assert cascade.n_parameters == 1_617_810
+    assert first.shape == (10, 1569, 100)
+    assert np.abs(first).max() == pytest.approx(1 / 28, rel=1e-3)
+    assert_close(square[3], np.vstack([np.zeros(20), -np.eye(20), np.eye(20)]), 1e-6)
+    assert not last.any()
+    assert_close(flat(cascade), flat(ph.Cascade.from_widths([784, 100, 20, 20, 10], backend="numpy")), 1e-7)
+
+
+@pytest.mark.parametrize("outputs", ["independent", "shared"])
+def test_chunks_give_what_single_rows_do(outputs, rng):
+    cascade = ph.Cascade.from_widths([300, 40, 5, 3], outputs=outputs)
+    cascade = cascade.with_values([*cascade.values[:-1], rng.standard_normal(cascade.values[-1].shape)])
+    X, cotangent = rng.standard_normal((3001, 300)) / 17, rng.standard_normal((3001, 3))
+    assert len(cascade.layout.chunks(len(X))) > 1
+    rows = [0, 1500, 3000]
+    assert_close(cascade(X)[rows], cascade(X[rows]), 1e-5)
+    assert_close(cascade.jacobian(X)[rows], cascade.jacobian(X[rows]), 1e-5)
+    assert_close(cascade.vjp(X)[1](cotangent)[rows], cascade.vjp(X[rows])[1](cotangent[rows]), 1e-5)
+
+
+def test_no_user_buffer_aliases_a_model(rng):
+    C, values, X = rng.standard_normal((5, 2)), rng.standard_normal((5, 1)), rng.standard_normal((1, 2))
+    cascade = ph.Cascade([ph.Package(ph.Points(C), values)])
+    kept, (before, pullback) = X.copy(), cascade.vjp(X)
+    for buffer in (C, values, X, cascade.values[0], cascade.packages[0].constellation.points):
+        buffer[...] = 0
+    assert_close(cascade(kept), before, 1e-12)
+    assert_close(pullback(np.ones(1)), cascade.jacobian(kept)[:, 0], 1e-12)
+
+
+@given(data=st.data())
+def test_pickles_keep_the_backend_and_the_outputs(backend, data):
+    cascade, X, _ = data.draw(cases(backend))
+    copy = pickle.loads(pickle.dumps(cascade))
+    assert copy.backend == backend
+    np.testing.assert_array_equal(copy(X), cascade(X))
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (np.ones(3), r"shape \(3,\).*X\[None, :\]"),
+        (np.ones((2, 4)), r"takes \(rows, 3\)"),
+        (np.ones((0, 3)), "no rows"),
+        ([[0, 0, 0], [0, np.nan, 0]], "row 1, column 1"),
+        ([[np.inf, 0, 0]], "row 0, column 0"),
+        ([[0, 0, 0], [1e25, 0, 0]], "Row 1 of X overflows float32"),
+        ([[1e300, 0, 0]], "Row 0 of X overflows float32"),
+        ([["a", "b", "c"]], "real numbers"),
+        ([[1, 2, 3], [1, 2]], "rectangular"),
+        (np.ones((1, 3), complex), "real numbers"),
+        (np.ma.masked_equal([[1.0, 2, 3]], 2), "masked"),
+    ],
+)
+def test_bad_rows_are_named(X, message):
+    cascade = ph.Cascade.from_widths([3, 2, 1])
+    for call in (cascade, cascade.jacobian, cascade.vjp):
+        with pytest.raises(ValueError, match=message):
+            call(X)
+
+
+def package(n_in, n_out, copies=1, **options):
+    return ph.Package(ph.Octahedron(n_in), np.zeros((copies, 2 * n_in + 1, n_out)), **options)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: ph.Points([[0, 1], [2, 3], [0, 1]]), "Points 0 and 2 are repeated.*sigma2 > 0"),
+        (lambda: ph.Points([[0], [1e-13], [1]]).inverse, "nearly coincide"),
+        (lambda: ph.Points([[np.nan]]), "NaN"),
+        (lambda: ph.Points([[1]], -1), "sigma2"),
+        (lambda: ph.Package(ph.Octahedron(2), np.zeros((4, 1))), "has 5 points"),
+        (lambda: ph.Package(ph.Octahedron(1), np.full((3, 1), np.inf)), "infinity"),
+        (lambda: ph.Cascade([package(2, 3), package(4, 1)]), "differ in width"),
+        (lambda: ph.Cascade([package(2, 3), package(3, 1, dtype="float32")]), "differ in dtype"),
+        (lambda: ph.Cascade([package(2, 3, copies=2)]), "one output"),
+        (lambda: ph.Cascade.from_widths([3]), "at least"),
+        (lambda: ph.Cascade.from_widths([3, 0, 1]), "width is 0"),
+        (lambda: ph.Cascade.from_widths([3, 1], dtype="float16"), "float32"),
+        (lambda: ph.Cascade.from_widths([3, 2]).with_values([np.zeros((7, 1))]), r"give \(2, 7, 1\)"),
+    ],
+)
+def test_bad_models_are_refused(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
