@@ -1,12 +1,11 @@
 """The paper's method on scikit-learn's digits, which need no download: python examples/digits.py"""
 
+from image_data import paper_inputs, signs
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 import polyharm as ph
 from polyharm.training.callbacks import accuracy
-
-from image_data import paper_inputs, signs
 
 
 def main() -> None:

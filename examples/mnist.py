@@ -2,10 +2,10 @@
 
 import argparse
 
+from image_data import load_images, paper_inputs, signs
+
 import polyharm as ph
 from polyharm.training.callbacks import accuracy
-
-from image_data import load_images, paper_inputs, signs
 
 
 def main() -> None:
@@ -33,7 +33,10 @@ def main() -> None:
             validation=(X_test, signs(test_labels)),
             metrics={"accuracy": accuracy},
         )
-        print(f"seed {seed}: {result.history[-1]['validation_accuracy']:.2%} in {result.seconds:.0f} s", flush=True)
+        print(
+            f"seed {seed}: {result.history[-1]['validation_accuracy']:.2%} in {result.seconds:.0f} s",
+            flush=True,
+        )
         ax = ph.plot.history(result, ["validation_accuracy"], ax=ax)
     ax.set(ylabel="test accuracy", title="MNIST, 784-100-20-20-10, batch 2000, α = 200")
     ax.legend([f"seed {seed}" for seed in options.seeds])

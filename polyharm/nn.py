@@ -26,7 +26,9 @@ class CascadeModule(torch.nn.Module):
         super().__init__()
         cascade = getattr(model, "cascade_", model)
         if not isinstance(cascade, Cascade):
-            raise TypeError(f"CascadeModule takes a Cascade or a fitted estimator, and this {type(model).__name__} is neither.")
+            raise TypeError(
+                f"CascadeModule takes a Cascade or a fitted estimator, and this {type(model).__name__} is neither."
+            )
         self._cascade, self._scaling = cascade, getattr(model, "scaling_", None)
         self._output_map = self._scaling and (model.output_scale_, model.output_offset_, model._flat)
         self.values = torch.nn.ParameterList(
@@ -50,7 +52,9 @@ class CascadeModule(torch.nn.Module):
     def forward(self, X: torch.Tensor) -> torch.Tensor:
         n, first = len(self._scaling.gain) if self._scaling else self._cascade.widths[0], self.values[0]
         if X.shape[-1:] != (n,) or X.device != first.device:
-            raise ValueError(f"X has shape {tuple(X.shape)} on {X.device}, but the module takes (..., {n}) on {first.device}.")
+            raise ValueError(
+                f"X has shape {tuple(X.shape)} on {X.device}, but the module takes (..., {n}) on {first.device}."
+            )
         out = _CascadeFunction.apply(self, X.reshape(-1, n), *self.values).to(torch.result_type(X, first))
         out = out.reshape(*X.shape[:-1], out.shape[-1])
         if not self._output_map:
@@ -68,7 +72,9 @@ class _CascadeFunction(torch.autograd.Function):
         ctx.cascade, ctx.scaling, ctx.trace = cascade, scaling, []
         ctx.save_for_backward(X, *values)  # so that torch notices if they change before the backward pass
         with backend.scope():
-            x = (scaling.apply(X, backend, cascade.dtype) if scaling else backend.asarray(X, cascade.dtype)).mT
+            x = (
+                scaling.apply(X, backend, cascade.dtype) if scaling else backend.asarray(X, cascade.dtype)
+            ).mT
             for package, trained in zip(cascade.packages, ctx.needs_input_grad[2:], strict=True):
                 x, features, memo = package.forward(x)
                 ctx.trace.append((package, features if trained else None, memo))
@@ -83,7 +89,9 @@ class _CascadeFunction(torch.autograd.Function):
             g = by_outputs.mT.reshape(cascade.copies, cascade.packages[-1].n_outputs, len(X))
             for position, (package, features, memo) in reversed(list(enumerate(ctx.trace))):
                 expansion = package.expansion
-                by_weights = None if features is None else backend.product(g, expansion.basis(features).mT)  # (19)
+                by_weights = (
+                    None if features is None else backend.product(g, expansion.basis(features).mT)
+                )  # (19)
                 by_values.append(None if by_weights is None else expansion.to_paper(by_weights).mT)
                 if position == 0 and not ctx.needs_input_grad[1]:
                     return None, None, *by_values[::-1]

@@ -27,7 +27,17 @@ def _setting_classes() -> dict[str, Any]:
     from .estimators.scaling import Scaling
     from .estimators.uncertainty import Uncertainty
 
-    classes = [SGD, GaussNewton, Checkpoint, Constant, RobbinsMonro, RelativeAlpha, ScheduledAlpha, Scaling, Uncertainty]
+    classes = [
+        SGD,
+        GaussNewton,
+        Checkpoint,
+        Constant,
+        RobbinsMonro,
+        RelativeAlpha,
+        ScheduledAlpha,
+        Scaling,
+        Uncertainty,
+    ]
     return {cls.__name__: cls for cls in (*classes, *LOSSES.values())}
 
 
@@ -38,14 +48,23 @@ def save(model: Any, path: PathLike) -> None:
         return
     kind = type(model).__name__
     if _estimator_classes().get(kind) is not type(model):
-        raise TypeError(f"save(model, path) takes a Cascade or one of polyharm's estimators, not a {kind}. Use joblib for that.")
+        raise TypeError(
+            f"save(model, path) takes a Cascade or one of polyharm's estimators, not a {kind}. Use joblib for that."
+        )
     if not hasattr(model, "cascade_"):
         raise ValueError(f"This {kind} is not fitted: call fit before saving it.")
     parameters = model.get_params(deep=False)
-    fitted = {name: value for name, value in vars(model).items() if name not in parameters and name != "_metadata_request"}
+    fitted = {
+        name: value
+        for name, value in vars(model).items()
+        if name not in parameters and name != "_metadata_request"
+    }
     del parameters["backend"]
     parts = {"parameters": parameters, "fitted": fitted}
-    write_tree(path, {"kind": kind} | {part: {k: _encode(v) for k, v in items.items()} for part, items in parts.items()})
+    write_tree(
+        path,
+        {"kind": kind} | {part: {k: _encode(v) for k, v in items.items()} for part, items in parts.items()},
+    )
 
 
 def load(path: PathLike, backend: str | Backend | None = None) -> Any:
@@ -60,7 +79,9 @@ def load(path: PathLike, backend: str | Backend | None = None) -> Any:
             return cascade_from(tree["packages"], place)
         if tree["kind"] == "checkpoint":
             return cascade_from(tree["best"] or tree["average"] or tree["latest"], place)
-        parameters, fitted = ({k: _decode(v, place) for k, v in tree[part].items()} for part in ("parameters", "fitted"))
+        parameters, fitted = (
+            {k: _decode(v, place) for k, v in tree[part].items()} for part in ("parameters", "fitted")
+        )
         model = _estimator_classes()[tree["kind"]](**parameters, backend=backend)
         vars(model).update(fitted)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -93,7 +114,9 @@ def _encode(value: Any) -> Any:
     elif is_dataclass(value) and _setting_classes().get(kind) is type(value):
         value = {field.name: _encode(getattr(value, field.name)) for field in fields(value)}
     else:
-        raise TypeError(f"The model holds a {kind}, which a file without code can't. Use joblib or pickle instead.")
+        raise TypeError(
+            f"The model holds a {kind}, which a file without code can't. Use joblib or pickle instead."
+        )
     return {"type": kind, "value": value}
 
 
@@ -117,4 +140,6 @@ def _decode(item: Any, backend: Backend) -> Any:
         case "Cascade":
             return cascade_from(value, backend)
         case kind:
-            return _setting_classes()[kind](**{name: _decode(entry, backend) for name, entry in value.items()})
+            return _setting_classes()[kind](
+                **{name: _decode(entry, backend) for name, entry in value.items()}
+            )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .backends.placement import on_host
-from .model import Cascade, Package
+from .model import Cascade
 from .training import GaussNewton
 from .training.batch import Batch, Pass
 from .training.gauss_newton import DEFAULT_TOLERANCE
@@ -26,19 +26,18 @@ def _host(array: Any) -> np.ndarray:
     return np.asarray(on_host(array), dtype=np.float64)
 
 
-def assert_close(actual: Any, expected: Any, tolerance: float, what: str = "The arrays", *, floor: float = 0.0) -> None:
+def assert_close(
+    actual: Any, expected: Any, tolerance: float, what: str = "The arrays", *, floor: float = 0.0
+) -> None:
     """Assert equal shapes, and ‖actual − expected‖ ≤ tolerance × max(‖expected‖, floor)."""
     actual, expected = _host(actual), _host(expected)
     if actual.shape != expected.shape:
         raise AssertionError(f"{what} have shapes {actual.shape} and {expected.shape}.")
     error, size = np.linalg.norm(actual - expected), max(float(np.linalg.norm(expected)), floor)
     if not error <= tolerance * size:
-        raise AssertionError(f"{what} differ by {error:.3g} in a norm of {size:.3g}; the tolerance is {tolerance:.3g}.")
-
-
-def _in_float64(cascade: Cascade) -> Cascade:
-    pairs = zip(cascade.packages, cascade.values, strict=True)
-    return Cascade(Package(p.constellation, values, dtype="float64", backend=cascade.backend) for p, values in pairs)
+        raise AssertionError(
+            f"{what} differ by {error:.3g} in a norm of {size:.3g}; the tolerance is {tolerance:.3g}."
+        )
 
 
 def _rounded(cascade: Cascade, X: Any) -> np.ndarray:
@@ -74,23 +73,37 @@ def value_jacobian(cascade: Cascade, X: Any) -> np.ndarray:
     return np.stack(columns, axis=1)
 
 
-def check_input_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0) -> None:
+def check_input_derivatives(
+    cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0
+) -> None:
     """`jacobian` matches float64 finite differences at the rows of X, and `vjp` matches `jacobian`."""
     tolerance, X = tolerance or _DIFFERENCE_TOLERANCE[cascade.dtype], _rounded(cascade, X)
-    exact, jacobian = _in_float64(cascade), _host(cascade.jacobian(X))
-    differences = [_central_difference(lambda h, axis=axis: exact(X + h * axis)) for axis in np.eye(X.shape[1])]  # type: ignore[misc]
+    exact, jacobian = cascade.astype("float64"), _host(cascade.jacobian(X))
+    differences = [
+        _central_difference(lambda h, axis=axis: exact(X + h * axis)) for axis in np.eye(X.shape[1])
+    ]  # type: ignore[misc]
     floor = 0.1 * float(np.linalg.norm(_host(exact(X))))
-    assert_close(jacobian, np.stack(differences, axis=-1), tolerance, "jacobian and finite differences", floor=floor)
+    assert_close(
+        jacobian, np.stack(differences, axis=-1), tolerance, "jacobian and finite differences", floor=floor
+    )
     outputs, pullback = cascade.vjp(X)
     cotangent = np.random.default_rng(seed).standard_normal(outputs.shape)
     expected = np.einsum("rs,rsn->rn", cotangent, jacobian)
-    assert_close(pullback(cotangent), expected, tolerance, "vjp and jacobian", floor=float(np.linalg.norm(jacobian)))
+    assert_close(
+        pullback(cotangent), expected, tolerance, "vjp and jacobian", floor=float(np.linalg.norm(jacobian))
+    )
 
 
-def check_value_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0) -> None:
+def check_value_derivatives(
+    cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0
+) -> None:
     """J matches float64 finite differences along a random change of each package's values."""
     tolerance, X = tolerance or _DIFFERENCE_TOLERANCE[cascade.dtype], _rounded(cascade, X)
-    exact, jacobian, generator = _in_float64(cascade), value_jacobian(cascade, X), np.random.default_rng(seed)
+    exact, jacobian, generator = (
+        cascade.astype("float64"),
+        value_jacobian(cascade, X),
+        np.random.default_rng(seed),
+    )
     values = [_host(array) for array in exact.values]
     for position in range(len(values)):
         changes = [generator.standard_normal(y.shape) * (i == position) for i, y in enumerate(values)]
@@ -100,10 +113,14 @@ def check_value_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None
 
         analytic = jacobian @ np.concat([change.ravel() for change in changes])
         what = f"J and finite differences by package {position}"
-        assert_close(analytic, _central_difference(moved), tolerance, what, floor=0.1 * float(np.linalg.norm(jacobian)))
+        assert_close(
+            analytic, _central_difference(moved), tolerance, what, floor=0.1 * float(np.linalg.norm(jacobian))
+        )
 
 
-def check_optimality(cascade: Cascade, X: Any, T: Any, optimizer: GaussNewton, *, tolerance: float | None = None) -> None:
+def check_optimality(
+    cascade: Cascade, X: Any, T: Any, optimizer: GaussNewton, *, tolerance: float | None = None
+) -> None:
     """A squared-loss step meets the Lagrangian conditions (21), (24), (25), and equals the explicit solution."""
     if optimizer.loss != Squared() or optimizer.sample < 1:
         raise ValueError("The paper's conditions are for loss='squared' on all rows.")
@@ -122,7 +139,12 @@ def check_optimality(cascade: Cascade, X: Any, T: Any, optimizer: GaussNewton, *
         direction = beta / np.where(length > 0, length, 1)
         jacobian, wanted = np.einsum("rs,rsp->rp", direction, jacobian), np.sum(direction * wanted, axis=1)
         beta, alpha = length, alpha[:, 0]
-    jacobian, wanted, beta, alpha = jacobian.reshape(-1, len(change)), wanted.ravel(), beta.ravel(), alpha.ravel()
+    jacobian, wanted, beta, alpha = (
+        jacobian.reshape(-1, len(change)),
+        wanted.ravel(),
+        beta.ravel(),
+        alpha.ravel(),
+    )
 
     # ΔY is read from rounded values, and ΔL from rounded outputs.
     rounding = 10 * float(np.finfo(cascade.dtype).eps) / tolerance * float(np.linalg.norm(before))

@@ -21,7 +21,9 @@ from .conftest import GPUS, strict_backend
 
 
 def python(code, **environment):
-    return subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
+    )
 
 
 def trained(backend, widths=(4, 5, 2), rows=200):
@@ -136,7 +138,11 @@ def test_passes_read_no_data_on_the_host():
     out, pullback = cascade.vjp(X, check_finite=False)
     problem = Pass(cascade, Batch(X, out)).linearise(out)
     results = [cascade(X, check_finite=False), cascade.jacobian(X, check_finite=False), pullback(out)]
-    results += [problem.dual_gram(), problem.primal_gram(), problem.apply(problem.apply_transposed(problem.diagonal()))]
+    results += [
+        problem.dual_gram(),
+        problem.primal_gram(),
+        problem.apply(problem.apply_transposed(problem.diagonal())),
+    ]
     assert all(result.is_meta for result in results)
 
 

@@ -25,7 +25,12 @@ def started(widths, backend="numpy", dtype="float32", **options):
     return ph.GaussNewton(1.0).step(cascade, *regression(50, widths[0], widths[-1], seed=9))[0]
 
 
-@given(data=st.data(), alpha=alphas | st.just(ph.RelativeAlpha()), solver=solvers, shared=st.sampled_from(["random", "objective"]))
+@given(
+    data=st.data(),
+    alpha=alphas | st.just(ph.RelativeAlpha()),
+    solver=solvers,
+    shared=st.sampled_from(["random", "objective"]),
+)
 def test_every_solver_meets_the_lagrangian_conditions(backend, data, alpha, solver, shared):
     check_optimality(*data.draw(cases(backend)), ph.GaussNewton(alpha, solver=solver, shared=shared))
 
@@ -37,7 +42,9 @@ def test_the_step_equals_the_papers_equations(backend, data, alpha):
     beta = oracle.step(oracle.first_basis(torch.tensor(X).double()), torch.tensor(T), alpha)
     stepped, report = ph.GaussNewton(alpha).step(cascade, X, T)
     assert_close(report.multipliers, beta, TOLERANCE[cascade.dtype], floor=1 / alpha)
-    assert_close(flat(stepped), torch.cat([layer.Y.flatten() for layer in oracle.layers]), TOLERANCE[cascade.dtype])
+    assert_close(
+        flat(stepped), torch.cat([layer.Y.flatten() for layer in oracle.layers]), TOLERANCE[cascade.dtype]
+    )
     assert report.loss == pytest.approx(((cascade(X) - T) ** 2).sum(1).mean(), rel=1e-4)
 
 
@@ -69,7 +76,10 @@ def test_a_weight_counts_as_repeated_rows(backend, data, alpha):
     cascade, X, T = data.draw(cases(backend, outputs=["independent"]))
     weights = np.array(data.draw(st.lists(st.integers(0, 3), min_size=len(X), max_size=len(X)).filter(any)))
     step = ph.GaussNewton(alpha).step
-    weighted, repeated = step(cascade, X, T, sample_weight=weights), step(cascade, X.repeat(weights, 0), T.repeat(weights, 0))
+    weighted, repeated = (
+        step(cascade, X, T, sample_weight=weights),
+        step(cascade, X.repeat(weights, 0), T.repeat(weights, 0)),
+    )
     assert_close(flat(weighted[0]), flat(repeated[0]), TOLERANCE[cascade.dtype])
     assert weighted[1].loss == pytest.approx(repeated[1].loss, rel=1e-4)
 
@@ -107,7 +117,11 @@ def test_a_failed_factorisation_raises_and_keeps_the_cascade(backend, solver):
 
 @pytest.mark.parametrize(
     ("widths", "rows", "limit", "expected"),
-    [([8, 32, 32, 1], 50, None, "cholesky"), ([2, 2, 1], 20_000, None, "primal"), ([30, 30, 1], 3000, 2**24, "matrix_free")],
+    [
+        ([8, 32, 32, 1], 50, None, "cholesky"),
+        ([2, 2, 1], 20_000, None, "primal"),
+        ([30, 30, 1], 3000, 2**24, "matrix_free"),
+    ],
 )
 def test_the_solver_follows_the_shape_and_the_limit(widths, rows, limit, expected):
     report = ph.GaussNewton(1.0, memory_limit=limit).step(started(widths), *regression(rows, widths[0], 1))[1]
@@ -126,7 +140,9 @@ def peak_bytes(function):
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_a_step_stays_within_its_memory_limit(solver):
     cascade, (X, T) = started([10, 16, 16, 8]), regression(1500, 10, 8)
-    assert peak_bytes(lambda: ph.GaussNewton(5.0, solver=solver, memory_limit=2**26).step(cascade, X, T)) < 2**26
+    assert (
+        peak_bytes(lambda: ph.GaussNewton(5.0, solver=solver, memory_limit=2**26).step(cascade, X, T)) < 2**26
+    )
 
 
 def test_a_job_that_cannot_fit_is_refused_before_it_allocates():
@@ -169,7 +185,16 @@ def test_bad_batches_are_named(backend, change, message):
 
 
 @pytest.mark.parametrize(
-    "options", [{"alpha": 0}, {"alpha": -1.0}, {"alpha": np.nan}, {"loss": "l2"}, {"solver": "lu"}, {"tol": 0}, {"sample": 2}]
+    "options",
+    [
+        {"alpha": 0},
+        {"alpha": -1.0},
+        {"alpha": np.nan},
+        {"loss": "l2"},
+        {"solver": "lu"},
+        {"tol": 0},
+        {"sample": 2},
+    ],
 )
 def test_bad_settings_are_named(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} is"):

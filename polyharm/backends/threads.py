@@ -8,14 +8,36 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 _inside_map = ContextVar("inside_map", default=False)
 
 
 @cache
-def _blas_libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+def _blas_libraries() -> tuple[list[Any], list[Any]]:
+    """Those whose limit holds for the whole process, and those that keep one for each thread."""
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    per_thread = [
+        lib for lib in libraries if lib.internal_api == "mkl" or lib.info().get("threading_layer") == "openmp"
+    ]
+    return [library for library in libraries if library not in per_thread], per_thread
+
+
+def _swap_limits(libraries: list[Any], limits: list[int]) -> list[int]:
+    """Set the libraries' limits, and return the old ones."""
+    old = [library.get_num_threads() for library in libraries]
+    if libraries:
+        # threadpoolctl ignores all threads but one, and our last caller to leave may not be the first that came.
+        OpenBLASController.clear_controlling_thread(force=True)
+        for library, limit in zip(libraries, limits, strict=True):
+            library.set_num_threads(limit)
+        OpenBLASController.clear_controlling_thread()
+    return old
+
+
+class _ThisThread(threading.local):
+    depth = 0
+    limits: list[int]
 
 
 class _BlasGuard:
@@ -26,27 +48,30 @@ class _BlasGuard:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._callers = 0
+        self._threads_inside = 0
         self._limits: list[int] = []
+        self._mine = _ThisThread()
 
     def __enter__(self) -> int:
-        with self._lock:
-            if self._callers == 0:
-                self._limits = [library.get_num_threads() for library in _blas_libraries()]
-                self._apply([1] * len(self._limits))
-            self._callers += 1
-            return min(self._limits, default=1)
+        (shared, own), mine = _blas_libraries(), self._mine
+        if mine.depth == 0:
+            with self._lock:
+                mine.limits = _swap_limits(own, [1] * len(own))
+                if self._threads_inside == 0:
+                    self._limits = _swap_limits(shared, [1] * len(shared))
+                self._threads_inside += 1
+        mine.depth += 1
+        return min(self._limits + mine.limits, default=1)
 
     def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if self._callers == 0:
-                self._apply(self._limits)
-
-    @staticmethod
-    def _apply(limits: list[int]) -> None:
-        for library, limit in zip(_blas_libraries(), limits, strict=True):
-            library.set_num_threads(limit)
+        (shared, own), mine = _blas_libraries(), self._mine
+        mine.depth -= 1
+        if mine.depth == 0:
+            with self._lock:
+                _swap_limits(own, mine.limits)
+                self._threads_inside -= 1
+                if self._threads_inside == 0:
+                    _swap_limits(shared, self._limits)
 
 
 single_threaded_blas = _BlasGuard()
@@ -71,12 +96,13 @@ def parallel_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[A
     def work() -> None:
         _inside_map.set(True)
         try:
-            while True:
-                try:
-                    position, item = pending.pop()
-                except IndexError:
-                    return
-                results[position] = function(item)
+            with single_threaded_blas:
+                while True:
+                    try:
+                        position, item = pending.pop()
+                    except IndexError:
+                        return
+                    results[position] = function(item)
         finally:
             pending.clear()  # after a failure or Ctrl-C, the others stop too
 

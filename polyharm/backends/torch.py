@@ -23,7 +23,9 @@ class TorchBackend(Backend):
     call_cost = 5e5
 
     def __init__(self, device: torch.device) -> None:
-        super().__init__(array_api_compat.torch, device, "torch" if device.type == "cpu" else f"torch:{device}")
+        super().__init__(
+            array_api_compat.torch, device, "torch" if device.type == "cpu" else f"torch:{device}"
+        )
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, torch.Tensor) and x.device == self.device
@@ -105,4 +107,6 @@ def create(device_name: str = "cpu") -> Backend:
             f"torch sees {torch.cuda.device_count()} CUDA devices, so it can't use {device_name!r}. "
             "Install a CUDA build of torch and check the driver, or use the backend 'torch'."
         )
-    return TorchCudaBackend(torch.device("cuda", torch.cuda.current_device()) if device.index is None else device)
+    return TorchCudaBackend(
+        torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
+    )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state
 
 from .._checks import one_of
@@ -22,7 +23,7 @@ from .fitted import FittedModel
 from .inputs import choose_backend, read_features, require_finite_features, require_targets
 from .parameters import check_parameters
 from .search import Candidate, Search
-from .settings import FIRST_RATIO
+from .settings import FIRST_RATIO, is_auto, loss_for
 
 
 class CascadeEstimator(FittedModel, ABC):
@@ -36,6 +37,7 @@ class CascadeEstimator(FittedModel, ABC):
     checkpoint: Any
     random_state: Any
     dtype: str
+    classes_: np.ndarray
     history_: list[dict[str, float]]
     settings_: dict[str, Any]
     _losses: tuple[str, ...]
@@ -44,11 +46,15 @@ class CascadeEstimator(FittedModel, ABC):
     _split_seed: int
 
     @abstractmethod
-    def _start_targets(self, y: Any, n_rows: int, backend: Backend, processes: Processes, **declared: Any) -> None:
+    def _start_targets(
+        self, y: Any, n_rows: int, backend: Backend, processes: Processes, **declared: Any
+    ) -> None:
         """Learn what the targets are: their classes or their scale."""
 
     @abstractmethod
-    def _dataset(self, X: Array, y: Any, weights: Array | None, backend: Backend, processes: Processes) -> Dataset:
+    def _dataset(
+        self, X: Array, y: Any, weights: Array | None, backend: Backend, processes: Processes
+    ) -> Dataset:
         """Checked features with their checked targets."""
 
     @abstractmethod
@@ -61,9 +67,21 @@ class CascadeEstimator(FittedModel, ABC):
     def _loss(self) -> Loss:
         if isinstance(self.optimizer, Optimizer):
             return self.optimizer.loss
-        return self.loss if isinstance(self.loss, Loss) else as_loss(one_of("loss", self.loss, self._losses))
+        if isinstance(self.loss, Loss):
+            return self.loss
+        return as_loss(
+            loss_for(len(self.classes_)) if is_auto(one_of("loss", self.loss, self._losses)) else self.loss
+        )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, validation: Any = None, processes: Processes = ALONE) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        validation: Any = None,
+        processes: Processes = ALONE,
+    ) -> Self:
         """Fit the model. If that fails the estimator is as it was, and after Ctrl-C it is the best model so far.
 
         Args:
@@ -94,11 +112,26 @@ class CascadeEstimator(FittedModel, ABC):
         with self._unchanged_on_failure(), backend.scope(own_threads=True):
             features, _ = read_features(self, X, backend, reset=fresh)
             if fresh:
-                self._start_targets(y, features.shape[0], backend, processes, sample_weight=sample_weight, **declared)
+                self._start_targets(
+                    y, features.shape[0], backend, processes, sample_weight=sample_weight, **declared
+                )
                 self._split_seed = seed
             rows = self._weighted(features, y, sample_weight, backend, processes)
-            training, held_out = (rows, None) if incremental else self._split(rows, validation, backend, processes)
-            search = Search(self, training, held_out, len(self.output_scale_), self._loss(), backend, processes, seed, incremental)
+            training, held_out = (
+                (rows, None) if incremental else self._split(rows, validation, backend, processes)
+            )
+            search = Search(
+                self,
+                training,
+                held_out,
+                len(self.output_scale_),
+                self._loss(),
+                backend,
+                processes,
+                seed,
+                incremental,
+                is_classifier(self),
+            )
             try:
                 if fresh:
                     search.start()
@@ -106,7 +139,9 @@ class CascadeEstimator(FittedModel, ABC):
                     alpha = self.settings_["alpha"]
                     average = self.cascade_ if self.average else None
                     start = Result(self._latest or self.cascade_, State(self._steps, seed), average=average)
-                    search.resume(self.scaling_, start, alpha.ratio if isinstance(alpha, RelativeAlpha) else FIRST_RATIO)
+                    search.resume(
+                        self.scaling_, start, alpha.ratio if isinstance(alpha, RelativeAlpha) else FIRST_RATIO
+                    )
             except KeyboardInterrupt:
                 if processes.size == 1:  # calibrating would wait for the others
                     self._adopt(search, fresh)
@@ -120,7 +155,9 @@ class CascadeEstimator(FittedModel, ABC):
             return 0 if self.checkpoint is not None else int(np.random.default_rng().integers(2**31))
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _weighted(self, X: Array, y: Any, sample_weight: Any, backend: Backend, processes: Processes) -> Dataset:
+    def _weighted(
+        self, X: Array, y: Any, sample_weight: Any, backend: Backend, processes: Processes
+    ) -> Dataset:
         """The rows that have weight, with weights of mean 1."""
         require_finite_features(self, X)
         data = self._dataset(X, y, checked_weights(sample_weight, X.shape[0], backend), backend, processes)
@@ -133,7 +170,9 @@ class CascadeEstimator(FittedModel, ABC):
         data = replace(data, weights=data.weights * (sum(processes.counts(int(used.sum()))) / total))
         return data if used.all() else data.subset(used)
 
-    def _split(self, rows: Dataset, validation: Any, backend: Backend, processes: Processes) -> tuple[Dataset, Dataset | None]:
+    def _split(
+        self, rows: Dataset, validation: Any, backend: Backend, processes: Processes
+    ) -> tuple[Dataset, Dataset | None]:
         if validation is None:
             # A warm start holds out the same rows again, so that it has never trained on them.
             training, held_out = rows.split(self.validation_fraction, np.random.default_rng(self._split_seed))
@@ -141,7 +180,9 @@ class CascadeEstimator(FittedModel, ABC):
         if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
             raise ValueError("validation must be (X, y) or (X, y, sample_weight).")
         X, y, weights = (*validation, None)[:3]
-        return rows, self._weighted(read_features(self, X, backend, reset=False)[0], y, weights, backend, processes)
+        return rows, self._weighted(
+            read_features(self, X, backend, reset=False)[0], y, weights, backend, processes
+        )
 
     def _adopt(self, search: Search, fresh: bool) -> None:
         """Become the search's leading model."""
@@ -156,11 +197,15 @@ class CascadeEstimator(FittedModel, ABC):
             "outputs": cascade.outputs,
             "n_points": first.n_points if isinstance(first, Points) else 0,
             "projection": scaling.n_outputs if scaling.projects else None,
-            "scaling": "ramps" if len(scaling.ramp_columns) else "robust" if scaling.squash else None,
+            "scaling": "ramps" if scaling.has_ramps else "robust" if scaling.squash else None,
             "alpha": getattr(chosen.optimizer, "alpha", "auto"),
+            "loss": chosen.optimizer.loss,
+            "sample": chosen.optimizer.sample,
         }
         earlier = [] if fresh else self.history_
-        self.history_ = earlier + [record | {"epoch": len(earlier) + record["epoch"]} for record in result.history]
+        self.history_ = earlier + [
+            record | {"epoch": len(earlier) + record["epoch"]} for record in result.history
+        ]
         self.n_iter_, self._steps = len(self.history_), result.state.step
         self._latest = result.latest if search.incremental and self.average else None
         self.scaling_, self.cascade_ = scaling, cascade

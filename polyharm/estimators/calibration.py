@@ -16,7 +16,10 @@ def fit_logits(backend: Backend, held_out: Batch, usual_scale: float) -> tuple[f
     A weak prior around `usual_scale` keeps them sensible when the rows are few or all classed right.
     """
     xp = backend.xp
-    outputs, truth = backend.asarray(held_out.inputs, "float64"), backend.asarray(held_out.targets > 0.5, "float64")
+    outputs, truth = (
+        backend.asarray(held_out.inputs, "float64"),
+        backend.asarray(held_out.targets > 0.5, "float64"),
+    )
     binary, n_rows = outputs.shape[1] == 1, sum(held_out.processes.counts(outputs.shape[0]))
     if binary:
         outputs, truth = xp.concat([0 * outputs, outputs], axis=1), xp.concat([1 - truth, truth], axis=1)
@@ -27,7 +30,9 @@ def fit_logits(backend: Backend, held_out: Batch, usual_scale: float) -> tuple[f
         scaled = outputs * (usual_scale * math.exp(log_scale))
         log_p = log_softmax(xp, scaled + offset * shifted)
         error = xp.exp(log_p) - truth
-        value, *gradient = (held_out.mean(backend, terms) for terms in (-truth * log_p, error * scaled, error * shifted))
+        value, *gradient = (
+            held_out.mean(backend, terms) for terms in (-truth * log_p, error * scaled, error * shifted)
+        )
         return value + 2 * float(parameters @ parameters) / n_rows, gradient + 4 * parameters / n_rows
 
     log_scale, offset = minimize(objective, np.zeros(2), jac=True, bounds=[(-6, 4), (-20, 20)], tol=1e-6).x

@@ -65,7 +65,9 @@ class Dataset:
         held[candidates[on_host(order)[picks]]] = True
         return (self.subset(~held), self.subset(held)) if held.any() else (self, None)
 
-    def sample(self, most: int, backend: Backend, processes: Processes, generator: np.random.Generator) -> tuple[Array, Array]:
+    def sample(
+        self, most: int, backend: Backend, processes: Processes, generator: np.random.Generator
+    ) -> tuple[Array, Array]:
         """Random rows of X and their y, from all processes in proportion, and the same on each."""
         share = -(-most * len(self) // sum(processes.counts(len(self))))
         # Each process draws its own numbers, so the shared generator must not be the one to do it.
@@ -81,7 +83,7 @@ class Dataset:
     def ranges(self, processes: Processes) -> np.ndarray:
         """Each column's range over the rows in use, in one streaming pass. It is not finite if an entry isn't."""
         home, extremes = home_of(self.X), []
-        for span in spans(len(self), max(1, 2**22 // self.X.shape[1])):
+        for span in spans(len(self), max(1, 2**20 // self.X.shape[1])):
             rows = self.X[span, :] if self.rows is None else home.take_rows(self.X, self.rows[span])
             rows = home.asarray(rows, working_dtype(rows, "float32"))
             extremes += [home.to_host(home.xp.min(rows, axis=0)), home.to_host(home.xp.max(rows, axis=0))]
@@ -94,4 +96,6 @@ class Dataset:
             return scaling.apply(rows, cascade.backend, cascade.dtype)
 
         arrays = self.X, self.y, self.weights
-        return Table(cascade, *arrays, rows=self.rows, prepare_inputs=prepare, prepare_targets=self.encode, **options)
+        return Table(
+            cascade, *arrays, rows=self.rows, prepare_inputs=prepare, prepare_targets=self.encode, **options
+        )

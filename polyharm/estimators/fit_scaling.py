@@ -7,7 +7,7 @@ import numpy as np
 from ..backends import Array, Backend, spans
 from .scaling import Scaling
 
-_QUANTILES = 256
+_QUANTILES = 1024
 _STATISTIC_ROWS = 4096
 # Widths of the asinh's linear part, in median deviations from the centre.
 _WIDTH_FLOORED, _WIDTH_HEAVY_TAILS, _WIDTH_LIGHT_TAILS = 0.3, 3.0, 10.0
@@ -49,18 +49,28 @@ def robust_columns(quantiles: np.ndarray, ranges: np.ndarray) -> Scaling:
     position = np.arange(m)[:, None]
     run_start = np.maximum.accumulate(position * (np.diff(quantiles, axis=0, prepend=-np.inf) > 0), axis=0)
     differing = 1 - np.sum(2 * (position - run_start) + 1, axis=0) / m**2
-    spread = np.where(rare, np.arcsinh(ranges * rate) / 2**0.5, np.sqrt(z.var(axis=0) / np.maximum(differing, 1e-9)))
-    return Scaling.of_columns(centre, rate, np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0), squash=True)
+    spread = np.where(
+        rare, np.arcsinh(ranges * rate) / 2**0.5, np.sqrt(z.var(axis=0) / np.maximum(differing, 1e-9))
+    )
+    return Scaling.of_columns(
+        centre, rate, np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0), squash=True
+    )
 
 
 def with_ramps(scaling: Scaling, quantiles: np.ndarray) -> Scaling:
     """Add soft steps along each column that has many values, so that a sharp change there is easy to learn."""
     z = np.arcsinh((quantiles - scaling.centre) * scaling.rate) * scaling.gain
-    levels = {column: values for column in range(z.shape[1]) if len(values := np.unique(z[:, column])) > _LEAST_LEVELS}
+    levels = {
+        column: values
+        for column in range(z.shape[1])
+        if len(values := np.unique(z[:, column])) > _LEAST_LEVELS
+    }
     per_column = min(_RAMPS_PER_COLUMN, _MOST_RAMPS // max(len(levels), 1))
     if not levels or per_column < 2:
         return scaling
-    knots = np.array([np.quantile(values, np.linspace(0.01, 0.99, per_column + 1)) for values in levels.values()])
+    knots = np.array(
+        [np.quantile(values, np.linspace(0.01, 0.99, per_column + 1)) for values in levels.values()]
+    )
     count = len(levels) * per_column
     return replace(
         scaling,
@@ -75,7 +85,9 @@ def with_ramps(scaling: Scaling, quantiles: np.ndarray) -> Scaling:
 def scaled(scaling: Scaling, backend: Backend, sample: Array, dtype: str) -> Array:
     """`Scaling.apply` on many rows, in chunks."""
     pieces = spans(sample.shape[0], max(64, backend.chunk_elements // len(scaling.mean)))
-    return backend.xp.concat(backend.map(lambda span: scaling.apply(sample[span, :], backend, dtype), pieces, cost=1e6))
+    return backend.xp.concat(
+        backend.map(lambda span: scaling.apply(sample[span, :], backend, dtype), pieces, cost=1e6)
+    )
 
 
 def centred(scaling: Scaling, backend: Backend, sample: Array, dtype: str) -> tuple[Scaling, Array]:
@@ -86,7 +98,9 @@ def centred(scaling: Scaling, backend: Backend, sample: Array, dtype: str) -> tu
     return replace(scaling, mean=backend.to_host(mean)[0] / scaling.mix), outputs
 
 
-def projection(backend: Backend, features: Array, targets: Array, size: int, *, forced: bool) -> np.ndarray | None:
+def projection(
+    backend: Backend, features: Array, targets: Array, size: int, *, forced: bool
+) -> np.ndarray | None:
     """The leading principal axes (n, size) of centred features.
 
     Unless `forced`, None if they miss much of the variance, or of what a linear model can predict.
@@ -105,7 +119,9 @@ def projection(backend: Backend, features: Array, targets: Array, size: int, *, 
     # Each axis explains this much by chance alone.
     explained = (covariances / np.where(real, variances, 1) - float(xp.sum(targets * targets)) / r) * real
     enough = all(np.sum(part[:size]) >= _LEAST_EXPLAINED * np.sum(part) for part in (variances, explained))
-    return backend.to_host(axes[:, : min(size, axes.shape[1])]).astype(np.float64) if forced or enough else None
+    return (
+        backend.to_host(axes[:, : min(size, axes.shape[1])]).astype(np.float64) if forced or enough else None
+    )
 
 
 def unit_factor(backend: Backend, features: Array, norm: float) -> float:

@@ -49,12 +49,24 @@ class FittedModel(BaseEstimator):
             check_is_fitted(self)
         return read_features(self, X, self.cascade_.backend, reset=False)
 
+    def _cascade_for(self, data: Array) -> Cascade:
+        """The cascade in the precision of the rows: float64 rows get float64 arithmetic."""
+        return self.cascade_.astype(working_dtype(data, self.cascade_.dtype))
+
+    def _result_dtype(self, cascade: Cascade) -> str:
+        return "float64" if cascade.dtype == "float64" else self._output_dtype
+
     def _over_chunks(self, data: Array, function: Callable[[slice, Array], Array], width: int = 1) -> Array:
         """Join ``function(span, scaled rows)`` over the rows; it holds `width` times a forward pass."""
-        cascade, backend = self.cascade_, self.cascade_.backend
+        cascade, backend = self._cascade_for(data), self.cascade_.backend
         xp, layout = backend.xp, cascade.layout
-        most_rows = max(64, min(layout.chunk_rows, 4 * backend.chunk_elements // len(self.scaling_.mean)) // width)
-        pieces = spans(data.shape[0], most_rows if data.shape[0] < layout.split_rows else min(most_rows, (data.shape[0] + 1) // 2))
+        most_rows = max(
+            64, min(layout.chunk_rows, 4 * backend.chunk_elements // len(self.scaling_.mean)) // width
+        )
+        pieces = spans(
+            data.shape[0],
+            most_rows if data.shape[0] < layout.split_rows else min(most_rows, (data.shape[0] + 1) // 2),
+        )
 
         def chunk(span: slice) -> Array:
             return function(span, self.scaling_.apply(data[span, :], backend, cascade.dtype))
@@ -64,17 +76,22 @@ class FittedModel(BaseEstimator):
             result = parts[0] if len(parts) == 1 else xp.concat(parts)
             if not xp.all(xp.isfinite(result)):
                 require_finite_features(self, data)
-                raise ValueError("X has values so far beyond the training data that they overflow. Check their units.")
+                raise ValueError(
+                    "X has values so far beyond the training data that they overflow. Check their units."
+                )
         return result
 
-    def _in_user_units(self, outputs: Array) -> Array:
-        place, dtype = self.cascade_.backend.asarray, self._output_dtype
+    def _in_user_units(self, cascade: Cascade, outputs: Array) -> Array:
+        place, dtype = cascade.backend.asarray, self._result_dtype(cascade)
         return place(outputs, dtype) * place(self.output_scale_, dtype) + place(self.output_offset_, dtype)
 
     def _evaluate(self, data: Array) -> Array:
         """The outputs (r, s) on the backend."""
-        cascade = self.cascade_
-        return self._over_chunks(data, lambda _, rows: self._in_user_units(cascade.forward(cascade.backend.transposed(rows))))
+        cascade = self._cascade_for(data)
+        return self._over_chunks(
+            data,
+            lambda _, rows: self._in_user_units(cascade, cascade.forward(cascade.backend.transposed(rows))),
+        )
 
     def _shaped(self, result: Array) -> Array:
         return result[:, 0, ...] if self._flat else result
@@ -85,32 +102,38 @@ class FittedModel(BaseEstimator):
         They are of a regressor's `predict`, and of a classifier's `decision_function`.
         """
         data, restore = self._read(X)
-        cascade, backend = self.cascade_, self.cascade_.backend
-        scale = backend.asarray(self.output_scale_[:, None], self._output_dtype)
+        cascade = self._cascade_for(data)
+        backend, dtype = cascade.backend, self._result_dtype(cascade)
+        scale = backend.asarray(self.output_scale_[:, None], dtype)
 
         def chunk(span: slice, rows: Array) -> Array:
-            by_rows = self.scaling_.pull_back(data[span, :], cascade.jacobian(rows, check_finite=False), cascade.dtype)
-            return backend.asarray(by_rows, self._output_dtype) * scale
+            by_rows = self.scaling_.pull_back(
+                data[span, :], cascade.jacobian(rows, check_finite=False), cascade.dtype
+            )
+            return backend.asarray(by_rows, dtype) * scale
 
         return restore(self._shaped(self._over_chunks(data, chunk, width=2)))
 
     def vjp(self, X: Any) -> tuple[Array, Callable[[Any], Array]]:
         """The outputs, and a function from a gradient by them to the gradient (r, n) by X."""
         data, restore = self._read(X)
-        cascade, backend, dtype = self.cascade_, self.cascade_.backend, self._output_dtype
-        data = backend.asarray(data, working_dtype(data, cascade.dtype), copy=True)
+        cascade = self._cascade_for(data)
+        backend, dtype = cascade.backend, self._result_dtype(cascade)
+        data = backend.asarray(data, cascade.dtype, copy=True)
         outputs, through_cascade = cascade.vjp(self._over_chunks(data, lambda _, rows: rows))
         largest = float(np.max(np.abs(self.output_scale_))) or 1.0  # kept out of float32's way
 
         def pullback(cotangent: Any) -> Array:
             cotangent = cascade.per_output(cotangent, data.shape[0], "cotangent")
             with backend.scope():
-                seed = backend.asarray(cotangent, dtype) * backend.asarray(self.output_scale_ / largest, dtype)
+                seed = backend.asarray(cotangent, dtype) * backend.asarray(
+                    self.output_scale_ / largest, dtype
+                )
                 by_rows = self.scaling_.pull_back(data, through_cascade(seed)[:, None, :], cascade.dtype)
                 return restore(backend.asarray(by_rows[:, 0, :], dtype) * largest)
 
         with backend.scope():
-            return restore(self._shaped(self._in_user_units(outputs))), pullback
+            return restore(self._shaped(self._in_user_units(cascade, outputs))), pullback
 
     def to(self, backend: str | Backend) -> Self:
         """A copy of this estimator on another backend."""

@@ -28,9 +28,13 @@ def distinct(labels: Array) -> np.ndarray:
     """The sorted classes, on the host."""
     xp = home_of(labels).xp
     try:
-        classes = np.unique(np.concat([on_host(xp.unique_values(labels[span])) for span in spans(labels.shape[0], _CHUNK)]))
+        classes = np.unique(
+            np.concat([on_host(xp.unique_values(labels[span])) for span in spans(labels.shape[0], _CHUNK)])
+        )
     except TypeError as error:
-        raise ValueError("y has missing labels, or mixes text with numbers: drop those rows, or use one type.") from error
+        raise ValueError(
+            "y has missing labels, or mixes text with numbers: drop those rows, or use one type."
+        ) from error
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
         raise ValueError("y has NaN or infinity: drop the rows that have no label.")
     # Repeated, or scikit-learn warns that nearly every label is a class of its own.
@@ -51,7 +55,9 @@ def encode(labels: Array, classes: np.ndarray) -> Array:
     if backend_of(labels):
         labels = xp.astype(labels, xp.int8) if labels.dtype == xp.bool else labels
         found = xp.asarray(found, dtype=labels.dtype, device=home.device)
-    return xp.concat([xp.take(codes, xp.searchsorted(found, labels[span])) for span in spans(labels.shape[0], _CHUNK)])
+    return xp.concat(
+        [xp.take(codes, xp.searchsorted(found, labels[span])) for span in spans(labels.shape[0], _CHUNK)]
+    )
 
 
 def decode(codes: Array, classes: np.ndarray) -> Array:

@@ -1,5 +1,7 @@
 """Regression."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +13,10 @@ from ..training.losses import Huber
 from ..training.processes import Processes
 from .base import CascadeEstimator
 from .dataset import Dataset
-from .parameters import DESCRIPTIONS
-from .search import Candidate, Search
 from .inputs import read_real_targets
+from .parameters import DESCRIPTIONS
 from .scores import RegressorScore
+from .search import Candidate, Search
 from .uncertainty import CALIBRATION_ROWS, Uncertainty, anchor_count
 
 
@@ -65,7 +67,9 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         """Make one pass over these rows. The first call fixes the scaling of X and y."""
         return self._fit(X, y, sample_weight, incremental=True)
 
-    def _start_targets(self, y: Any, n_rows: int, backend: Backend, processes: Processes, **declared: Any) -> None:
+    def _start_targets(
+        self, y: Any, n_rows: int, backend: Backend, processes: Processes, **declared: Any
+    ) -> None:
         targets, self._flat = read_real_targets(y, n_rows, backend)
         self._output_dtype = "float32" if float_dtype(targets) == self.dtype == "float32" else "float64"
         weights = checked_weights(declared["sample_weight"], n_rows, backend)
@@ -77,30 +81,55 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
             for span in spans(n_rows, 2**20 // targets.shape[1] + 1):
                 rows = home.asarray(targets[span, :], "float64")
                 rows = rows if weights is None else rows[home.asarray(weights[span], "float64") > 0]
-                total, count = total + home.to_host(home.xp.sum(function(rows), axis=0)), count + rows.shape[0]
+                total, count = (
+                    total + home.to_host(home.xp.sum(function(rows), axis=0)),
+                    count + rows.shape[0],
+                )
             return np.sum(processes.gather(total), axis=0) / max(sum(processes.counts(count)), 1)
 
-        offset = mean(lambda rows: rows)
-        centre = home.asarray(offset, "float64")
-        if isinstance(self._loss(), Huber):  # outliers, which it is there for, would swell a standard deviation
-            scale = mean(lambda rows: abs(rows - centre) ** 0.5) ** 2
-        else:
-            scale = mean(lambda rows: (rows - centre) ** 2) ** 0.5
-        constant = scale <= 1e-14 * np.abs(offset)
-        self.output_offset_, self.output_scale_ = offset, np.where(constant, np.maximum(np.abs(offset), 1), scale)
+        def about(centre: np.ndarray, function: Callable[..., Array]) -> np.ndarray:
+            placed = home.asarray(centre, "float64")
+            return mean(lambda rows: function(rows - placed))
 
-    def _dataset(self, X: Array, y: Any, weights: Array | None, backend: Backend, processes: Processes) -> Dataset:
+        offset = mean(lambda rows: rows)
+        scale = about(offset, lambda errors: errors**2) ** 0.5
+        # Huber's loss is for outliers, which would drag a mean and swell a deviation. So clip them, repeatedly.
+        for _ in range(12 if isinstance(self._loss(), Huber) else 0):
+            clip = partial(
+                home.xp.clip, min=home.asarray(-2 * scale, "float64"), max=home.asarray(2 * scale, "float64")
+            )
+            offset = offset + about(offset, clip)
+            scale = about(offset, lambda errors, clip=clip: clip(errors) ** 2) ** 0.5
+        constant = scale <= 1e-14 * np.abs(offset)
+        self.output_offset_, self.output_scale_ = (
+            offset,
+            np.where(constant, np.maximum(np.abs(offset), 1), scale),
+        )
+
+    def _dataset(
+        self, X: Array, y: Any, weights: Array | None, backend: Backend, processes: Processes
+    ) -> Dataset:
         targets, _ = read_real_targets(y, X.shape[0], backend)
         if targets.shape[1] != len(self.output_scale_):
-            raise ValueError(f"y has {targets.shape[1]} columns, and the model has {len(self.output_scale_)} targets.")
-        offset, scale = (backend.asarray(array, "float64") for array in (self.output_offset_, self.output_scale_))
+            raise ValueError(
+                f"y has {targets.shape[1]} columns, and the model has {len(self.output_scale_)} targets."
+            )
+        offset, scale = (
+            backend.asarray(array, "float64") for array in (self.output_offset_, self.output_scale_)
+        )
         return Dataset(X, targets, weights, lambda rows: (backend.asarray(rows, "float64") - offset) / scale)
 
     def _calibrate(self, search: Search, chosen: Candidate) -> None:
         self._uncertainty = None
         if search.validation:
-            cascade, backend, generator = chosen.result.cascade, search.backend, np.random.default_rng(search.seed)
-            anchors, _ = search.training.sample(anchor_count(cascade.copies), backend, search.processes, generator)
+            cascade, backend, generator = (
+                chosen.result.cascade,
+                search.backend,
+                np.random.default_rng(search.seed),
+            )
+            anchors, _ = search.training.sample(
+                anchor_count(cascade.copies), backend, search.processes, generator
+            )
             X, y = search.validation.sample(CALIBRATION_ROWS, backend, search.processes, generator)
             anchors, X = (chosen.scaling.apply(rows, backend, cascade.dtype) for rows in (anchors, X))
             self._uncertainty = Uncertainty.fit(cascade, anchors, X, search.validation.encode(y))
@@ -122,9 +151,14 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
                 "Use fit on 50 or more rows, or give it validation=(X, y)."
             )
         uncertainty.prepare(cascade)
-        scale = backend.asarray(self.output_scale_, "float64")
+        scale, dtype = (
+            backend.asarray(self.output_scale_, "float64"),
+            self._result_dtype(self._cascade_for(data)),
+        )
 
         def deviation(_: slice, rows: Array) -> Array:
-            return backend.asarray(uncertainty.deviation(cascade, rows) * scale, self._output_dtype)
+            return backend.asarray(
+                uncertainty.deviation(cascade, backend.asarray(rows, cascade.dtype)) * scale, dtype
+            )
 
         return predictions, restore(self._shaped(self._over_chunks(data, deviation, width=4)))

@@ -40,12 +40,27 @@ class Scaling:
     def of_columns(cls, centre: np.ndarray, rate: np.ndarray, gain: np.ndarray, *, squash: bool) -> "Scaling":
         """With no ramps, and nothing done after z."""
         none = np.zeros(0)
-        return cls(centre, rate, gain, squash, none.astype(np.int64), none, none, np.zeros(len(gain)), np.ones(len(gain)))
+        return cls(
+            centre,
+            rate,
+            gain,
+            squash,
+            none.astype(np.int64),
+            none,
+            none,
+            np.zeros(len(gain)),
+            np.ones(len(gain)),
+        )
 
     @property
     def n_outputs(self) -> int:
         """The number of the cascade's inputs."""
         return self.mix.shape[-1]
+
+    @property
+    def has_ramps(self) -> bool:
+        """Whether there are any ramps."""
+        return len(self.ramp_columns) > 0
 
     @property
     def projects(self) -> bool:
@@ -71,7 +86,8 @@ class Scaling:
             arrays = {name: value for name, value in self._fields().items() if name != "squash"}
             arrays["spread_ramps"] = self.ramp_columns[:, None] == np.arange(len(self.gain))
             self._placed[backend, dtype] = {
-                name: backend.asarray(array, "int64" if name == "ramp_columns" else dtype) for name, array in arrays.items()
+                name: backend.asarray(array, "int64" if name == "ramp_columns" else dtype)
+                for name, array in arrays.items()
             }
         return self._placed[backend, dtype]
 
@@ -82,7 +98,7 @@ class Scaling:
         linear = backend.asarray(rows, wide) - exact["centre"]
         linear *= exact["rate"]
         z = backend.asarray(xp.asinh(linear) if self.squash else linear, dtype) * own["gain"]
-        if not len(self.ramp_columns):
+        if not self.has_ramps:
             return linear, z, None
         ramps = xp.take(z, own["ramp_columns"], axis=1) - own["ramp_centres"]
         ramps *= own["ramp_slopes"]

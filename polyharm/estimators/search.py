@@ -46,6 +46,7 @@ class Search:
     Attributes:
         options: The estimator, whose parameters override the automatic choices.
         incremental: Whether more rows are to come. Then little is decided, and there is one pass.
+        classes: Whether the outputs are classes.
         leader: The model so far, which is usable after Ctrl-C.
     """
 
@@ -58,6 +59,7 @@ class Search:
     processes: Processes
     seed: int
     incremental: bool
+    classes: bool
     leader: Candidate | None = None
 
     def __post_init__(self) -> None:
@@ -66,7 +68,7 @@ class Search:
 
     def start(self) -> None:
         """Fit from nothing."""
-        most_rows = int(np.clip(2**24 // self.training.X.shape[1], 500, 10_000))
+        most_rows = int(np.clip(2**23 // self.training.X.shape[1], 500, 10_000))
         self._sample, y = self.training.sample(most_rows, self.backend, self.processes, self._generator)
         self._sample_targets = self.backend.asarray(self.training.encode(y), self.options.dtype)
         scalings = self._scalings()
@@ -74,8 +76,13 @@ class Search:
         self._settle(scaling)
         if self.validation and not scaling.projects:
             pilots = (self._pilot(scaling) for scaling in scalings)
-            pilot = min(pilots, key=lambda candidate: candidate.result.best_score)
-            ratio = settings.ratio_for(pilot.result.best_score / self._trivial_loss())
+            pilot = min(
+                pilots,
+                key=lambda one: (
+                    one.result.best_score * (settings.RAMP_MARGIN if one.scaling.has_ramps else 1)
+                ),
+            )
+            ratio = settings.ratio_for(pilot.result.best_score / self._trivial_loss(), self.n_outputs)
             scaling = pilot.scaling.mixed(self._relevance(pilot)) if self.options.scaling else pilot.scaling
         self._finish(self._candidate(scaling, self.settings.n_points, ratio))
 
@@ -85,14 +92,19 @@ class Search:
         self._finish(self._attach(scaling, start, ratio))
 
     def _settle(self, scaling: Scaling) -> None:
-        self.settings = settings.settle(self.options, self._n_rows, self.n_outputs, scaling.projects, self.incremental)
+        self.settings = settings.settle(
+            self.options, self._n_rows, self.n_outputs, scaling.projects, self.incremental, self.classes
+        )
 
     def _scalings(self) -> list[Scaling]:
         """The scalings worth a pilot, the plainest first."""
         options, backend, n = self.options, self.backend, self._sample.shape[1]
         plain = ramped = Scaling.of_columns(np.zeros(n), np.ones(n), np.ones(n), squash=False)
         if options.scaling:
-            quantiles, ranges = fit_scaling.column_quantiles(backend, self._sample), self.training.ranges(self.processes)
+            quantiles, ranges = (
+                fit_scaling.column_quantiles(backend, self._sample),
+                self.training.ranges(self.processes),
+            )
             if self.incremental:  # a column that is constant so far may vary later
                 ranges = np.where(ranges > 0, ranges, np.maximum(np.abs(quantiles[0]), 1))
             plain = fit_scaling.robust_columns(quantiles, ranges)
@@ -108,7 +120,9 @@ class Search:
                 return [replace(centred, mix=axes)]
         if not options.scaling:
             return [plain]
-        chosen = {"robust": [plain], "ramps": [ramped], "auto": dict.fromkeys([plain, ramped])}[options.scaling]
+        chosen = {"robust": [plain], "ramps": [ramped], "auto": dict.fromkeys([plain, ramped])}[
+            options.scaling
+        ]
         return [fit_scaling.centred(scaling, backend, self._sample, options.dtype)[0] for scaling in chosen]
 
     def _candidate(self, scaling: Scaling, n_points: int, ratio: float) -> Candidate:
@@ -119,8 +133,7 @@ class Search:
             scaling, rows = scaling.mixed(factor), rows * factor
         first: Constellation = Octahedron(scaling.n_outputs)
         if n_points:
-            sigma2 = settings.SIGMA2_PROJECTED if scaling.projects else settings.SIGMA2_JOINED
-            points = points_from(backend, rows, n_points, sigma2, self._generator, confine=scales)
+            points = points_from(backend, rows, n_points, settings.SIGMA2, self._generator, confine=scales)
             first = points if scaling.projects else Joined(points)
         # Processors may round differently, so all take the first one's.
         scaling, first = self.processes.gather((scaling, first))[0]
@@ -143,11 +156,21 @@ class Search:
         if options.optimizer == "sgd":
             return SGD(settings.ADAM_RATE, loss=self.loss, adam=True, memory_limit=options.memory_limit)
         alpha = RelativeAlpha(ratio) if is_auto(options.alpha) else options.alpha
-        return GaussNewton(alpha, loss=self.loss, shared="objective", tol=settings.TOLERANCE, memory_limit=options.memory_limit)
+        return GaussNewton(
+            alpha,
+            loss=self.loss,
+            shared="objective",
+            tol=settings.TOLERANCE,
+            sample=self.settings.sample,
+            memory_limit=options.memory_limit,
+        )
 
     def _pilot(self, scaling: Scaling) -> Candidate:
         pilot = self._candidate(scaling, 0, settings.FIRST_RATIO)
-        self._train(pilot, steps=settings.pilot_steps(self._n_rows, self.n_outputs, self.settings.batch_size))
+        self._train(
+            pilot,
+            steps=settings.pilot_steps(self._n_rows, pilot.result.latest.copies, self.settings.batch_size),
+        )
         return pilot
 
     def _finish(self, candidate: Candidate) -> None:
@@ -156,7 +179,11 @@ class Search:
 
     def _train(self, candidate: Candidate, **extra: Any) -> None:
         options = self.options
-        stopping = settings.stopping(candidate.training.steps, options.early_stopping) if candidate.validation else None
+        stopping = (
+            settings.stopping(candidate.training.steps, options.early_stopping)
+            if candidate.validation
+            else None
+        )
         run = Run(
             candidate.optimizer,
             candidate.training,
@@ -165,6 +192,7 @@ class Search:
             seed=self.seed,
             average=options.average,
             dropout=self.settings.dropout,
+            recover=True,
             early_stopping=stopping,
             processes=self.processes,
             progress=bool(options.verbose),
@@ -188,7 +216,9 @@ class Search:
     def _relevance(self, pilot: Candidate) -> np.ndarray:
         """A factor for each of the pilot's inputs: the root mean square of its outputs' gradient by it."""
         backend, cascade = self.backend, pilot.result.cascade
-        rows = pilot.scaling.apply(self._sample[: min(2000, self._sample.shape[0]), :], backend, cascade.dtype)
+        rows = pilot.scaling.apply(
+            self._sample[: min(2000, self._sample.shape[0]), :], backend, cascade.dtype
+        )
         outputs, pullback = cascade.vjp(rows)
         # Random signs sum the outputs' squared gradients, on average, in one pass.
         gradients = pullback(self._generator.choice([-1.0, 1.0], outputs.shape))

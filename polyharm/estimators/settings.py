@@ -6,11 +6,13 @@ from typing import Any
 
 from ..training.callbacks import EarlyStopping
 
-PROJECTED_WIDTH = 100
+PROJECTED_WIDTH = 128
 #: The root-mean-square norm of scaled rows.
 ROW_NORM = 1.1
-#: Points beside an octahedron are smoothed more than points alone, since they add only detail.
-SIGMA2_JOINED, SIGMA2_PROJECTED = 0.15, 0.01
+#: The smoothing of a first constellation's points.
+SIGMA2 = 0.15
+#: A pilot with ramps must win by this factor, because the final cascade can overfit them.
+RAMP_MARGIN = 1.02
 #: The relative α until a pilot has measured the noise.
 FIRST_RATIO = 0.12
 #: A batch's own noise is far above this residual.
@@ -18,8 +20,10 @@ TOLERANCE = 1e-2
 ADAM_RATE = 3e-3
 # Beyond this many outputs, a copy of the cascade for each costs too much.
 _MOST_COPIES = 256
+# Beyond this many classes, one against the rest is also less accurate than a shared cascade.
+_MOST_CLASS_COPIES = 40
 # Rows × copies that a fit may visit, which caps the epochs on large data.
-_ROW_BUDGET = 2_800_000
+_ROW_BUDGET = 3_400_000
 
 
 def is_auto(value: Any) -> bool:
@@ -29,12 +33,12 @@ def is_auto(value: Any) -> bool:
 
 def is_wide(n_rows: int, n_columns: int) -> bool:
     """Whether there are enough columns to want a projection, and enough rows to find one."""
-    return n_columns > 2 * PROJECTED_WIDTH and n_rows > 10 * PROJECTED_WIDTH
+    return n_columns > 200 and n_rows > 1000
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The estimator's parameters that follow from the data's shape."""
+    """The settings that follow from the data's shape. All but `sample` are the estimator's parameters too."""
 
     outputs: str
     hidden_widths: tuple[int, ...]
@@ -42,41 +46,63 @@ class Settings:
     batch_size: int
     max_epochs: int
     dropout: float
+    sample: float
 
 
-def settle(options: Any, n_rows: int, n_outputs: int, projected: bool, incremental: bool) -> Settings:
+def settle(
+    options: Any, n_rows: int, n_outputs: int, projected: bool, incremental: bool, classes: bool
+) -> Settings:
     """The parameters in `options`, with each "auto" replaced."""
     outputs = options.outputs
     if is_auto(outputs):
-        outputs = "independent" if n_outputs <= _MOST_COPIES else "shared"
+        outputs = (
+            "independent" if n_outputs <= (_MOST_CLASS_COPIES if classes else _MOST_COPIES) else "shared"
+        )
     copies = n_outputs if outputs == "independent" else 1
     # A row's cost follows copies × width × batch size, so more copies get less of the other two.
     widths: tuple[int, ...]
     if copies < n_outputs:
-        widths, batch_size = (128,), 512
+        widths, batch_size = (64,), 256
     elif copies <= 3:
         widths, batch_size = (32, 32), 384
     elif copies <= 12:
-        widths, batch_size = (32,), 192
+        widths, batch_size = (48,), 180
     else:
-        widths, batch_size = (max(8, 400 // copies),), 128
-    batch_size = min(batch_size, max(32, n_rows // 3))
-    max_epochs = max(2, min(round(_ROW_BUDGET / (n_rows * copies)), max(30, 400 // math.ceil(n_rows / batch_size))))
+        widths, batch_size = (max(12, 400 // copies),), 128
+    # With many copies the solves cost most, and the half of the rows that is fitted best teaches little.
+    sample = 0.5 if copies > 3 and n_rows * copies > 50_000 else 1.0
+    batch_size = min(round(batch_size / sample), max(32, n_rows // 3))
+    max_epochs = max(
+        2,
+        min(round(_ROW_BUDGET / (n_rows * min(copies, 40))), max(30, 400 // math.ceil(n_rows / batch_size))),
+    )
     # A first batch is too little to place points by.
     n_points = 0 if incremental else min(n_rows, 1000 if n_rows * n_outputs > 25_000 else 600)
-    automatic = Settings(outputs, widths, n_points, batch_size, max_epochs, 0.1 if projected else 0.0)
-    given = {name: value for name in vars(automatic) if not is_auto(value := getattr(options, name))}
+    automatic = Settings(outputs, widths, n_points, batch_size, max_epochs, 0.1 if projected else 0.0, sample)
+    given = {name: value for name in vars(automatic) if not is_auto(value := getattr(options, name, "auto"))}
     return replace(automatic, **(given | ({"max_epochs": 1} if incremental else {})))
 
 
-def pilot_steps(n_rows: int, n_outputs: int, batch_size: int) -> int:
+def loss_for(n_classes: int) -> str:
+    """The classifier's loss."""
+    return (
+        "squared_hinge"
+        if n_classes == 2
+        else "squared"
+        if n_classes <= _MOST_CLASS_COPIES
+        else "cross_entropy"
+    )
+
+
+def pilot_steps(n_rows: int, copies: int, batch_size: int) -> int:
     """A pilot's length: five epochs, or fewer where they are costly."""
-    return max(30, math.ceil(min(5 * n_rows, 80_000 / n_outputs**0.5) / batch_size))
+    return max(30, math.ceil(min(5 * n_rows, 80_000 / copies**0.5) / batch_size))
 
 
-def ratio_for(unexplained: float) -> float:
+def ratio_for(unexplained: float, n_outputs: int) -> float:
     """The relative α for targets of which a pilot left this share unexplained: noise wants smaller steps."""
-    return min(max(3 * unexplained, 0.05), 2.0)
+    # With many outputs a pilot is far from done, so most of what it leaves is not noise.
+    return min(max(3 * unexplained, 0.05), 2.0 if n_outputs <= 3 else 0.3)
 
 
 def stopping(steps_in_epoch: int, stops: bool) -> EarlyStopping:

@@ -62,8 +62,14 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
             radius = float(np.linalg.norm(points - centre, axis=1).max()) or 1.0
             ones = np.ones_like(centre)
             self.scaling_ = Scaling.of_columns(centre, ones / radius, ones, squash=False)
-            self.output_offset_, self.output_scale_ = values.mean(axis=0), np.where(values.std(axis=0) > 0, values.std(axis=0), 1)
-            points, values = (points - centre) * self.scaling_.rate, (values - self.output_offset_) / self.output_scale_
+            self.output_offset_, self.output_scale_ = (
+                values.mean(axis=0),
+                np.where(values.std(axis=0) > 0, values.std(axis=0), 1),
+            )
+            points, values = (
+                (points - centre) * self.scaling_.rate,
+                (values - self.output_offset_) / self.output_scale_,
+            )
             if automatic:  # a row given twice would predict itself
                 points, values = np.hsplit(np.unique(np.hstack([points, values]), axis=0), [points.shape[1]])
             elif smoothing == 0:
@@ -88,7 +94,10 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
                 sigma2 = max(10 * sigma2, noise_floor)  # points that nearly coincide act as repeats
             # The Gaussian process's likeliest amplitude, for `return_std`.
             self._amplitude = np.sqrt(np.abs(backend.to_host(xp.sum(coefficients * right, axis=1))[0]) / k)
-            arrays = {"weights": values.T[None].copy(), "coefficients": backend.to_host(coefficients).mT.copy()}
+            arrays = {
+                "weights": values.T[None].copy(),
+                "coefficients": backend.to_host(coefficients).mT.copy(),
+            }
         self.cascade_ = Cascade([Package.from_host_arrays(Points(points, sigma2), arrays, backend)])
         return sigma2
 
@@ -108,7 +117,9 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
     def _deviation(self) -> Callable[[Array], Array]:
         backend, package = self.cascade_.backend, self.cascade_.packages[0]
         xp, points = backend.xp, package.constellation
-        solve = backend.cholesky(_kernel_matrix(points.points, backend), backend.asarray([[[points.sigma2]]], "float64"))
+        solve = backend.cholesky(
+            _kernel_matrix(points.points, backend), backend.asarray([[[points.sigma2]]], "float64")
+        )
         amplitude = backend.asarray(self._amplitude * self.output_scale_, "float64")
 
         def deviation(rows: Array) -> Array:
@@ -116,7 +127,10 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
             variance = points.kernel.c - backend.column_sums(kernel * solve(kernel))[0, ...].mT
             # Far from the points the kernel stops being a covariance. The squared distance bounds it from below.
             outside = xp.sqrt(xp.sum(rows * rows, axis=1, keepdims=True)) - 1
-            return xp.sqrt(xp.maximum(variance, xp.maximum(outside, 0 * outside) ** 2) + points.sigma2) * amplitude
+            return (
+                xp.sqrt(xp.maximum(variance, xp.maximum(outside, 0 * outside) ** 2) + points.sigma2)
+                * amplitude
+            )
 
         return deviation
 
@@ -130,9 +144,13 @@ def _merge_repeats(points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, 
 
 def _kernel_matrix(points: np.ndarray, backend: Backend) -> Array:
     """φ(M_CC), as (1, k, k)."""
-    expansion = Points(points, sigma2=1.0).on(backend, "float64")  # K doesn't depend on σ², which allows repeats
+    expansion = Points(points, sigma2=1.0).on(
+        backend, "float64"
+    )  # K doesn't depend on σ², which allows repeats
     rows = Rows(backend.asarray(points, "float64"), points.shape[1], backend, "float64")
-    return rows.apply(lambda x: expansion.expand(x)[0].mT, Layout.plain(len(points), backend), check_finite=False)[None, ...]
+    return rows.apply(
+        lambda x: expansion.expand(x)[0].mT, Layout.plain(len(points), backend), check_finite=False
+    )[None, ...]
 
 
 def _least_leave_one_out(backend: Backend, matrix: Array, values: Array, least: float) -> float:

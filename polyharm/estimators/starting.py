@@ -13,7 +13,15 @@ from ..training.clustering import kmeans
 _FARTHEST_POINT = 6.0
 
 
-def points_from(backend: Backend, rows: Array, n_points: int, sigma2: float, generator: np.random.Generator, *, confine: bool) -> Points:
+def points_from(
+    backend: Backend,
+    rows: Array,
+    n_points: int,
+    sigma2: float,
+    generator: np.random.Generator,
+    *,
+    confine: bool,
+) -> Points:
     """k-means centres of scaled rows. With `confine`, those of outliers are drawn in."""
     centres = backend.to_host(kmeans(backend, rows, n_points, generator))
     if confine:
@@ -22,7 +30,12 @@ def points_from(backend: Backend, rows: Array, n_points: int, sigma2: float, gen
 
 
 def starting_cascade(
-    first: Constellation, widths: Sequence[int], outputs: str, generator: np.random.Generator, dtype: str, backend: Backend
+    first: Constellation,
+    widths: Sequence[int],
+    outputs: str,
+    generator: np.random.Generator,
+    dtype: str,
+    backend: Backend,
 ) -> Cascade:
     """The first package starts as a random linear map that keeps lengths, and the rest as in the paper.
 

@@ -57,6 +57,7 @@ class Cascade:
             )
         self.backend, self.dtype, self.copies = last.backend, last.dtype, last.copies
         self.widths = (*(package.n_inputs for package in self.packages), last.copies * last.n_outputs)
+        self._recast: Cascade | None = None
         self.layout = Layout.of(self.packages)
         self.n_parameters = self.copies * sum(n * k for n, k in self.layout.shapes)
 
@@ -113,7 +114,9 @@ class Cascade:
     def with_values(self, values: Sequence[Any]) -> "Cascade":
         """A cascade with these constellations and copies of new `values`."""
         if len(values) != len(self.packages):
-            raise ValueError(f"There are {len(values)} arrays for {len(self.packages)} packages: give one each.")
+            raise ValueError(
+                f"There are {len(values)} arrays for {len(self.packages)} packages: give one each."
+            )
         packages = [
             Package(old.constellation, new, dtype=self.dtype, backend=self.backend)
             for old, new in zip(self.packages, values, strict=True)
@@ -128,12 +131,21 @@ class Cascade:
         """A cascade that takes over each package's weights, unchecked and uncopied. Internal."""
         new = object.__new__(Cascade)
         vars(new).update(vars(self))
-        new.packages = tuple(map(Package.with_weights, self.packages, weights))
+        new.packages, new._recast = tuple(map(Package.with_weights, self.packages, weights)), None
         return new
 
     def to(self, backend: str | Backend) -> "Cascade":
         """This cascade on another backend."""
         return Cascade(package.to(backend) for package in self.packages)
+
+    def astype(self, dtype: Any) -> "Cascade":
+        """This cascade in "float32" or "float64"."""
+        if dtype_name(dtype) == self.dtype:
+            return self
+        if self._recast is None:
+            with self.backend.scope():
+                self._recast = Cascade(package.astype(dtype) for package in self.packages)
+        return self._recast
 
     def rows(self, X: Any) -> Rows:
         """X, checked as input for this cascade. Internal."""

@@ -51,7 +51,9 @@ class Layout(NamedTuple):
         widths = [first.expansion.width, *(copies * package.expansion.width for package in packages[1:])]
         work = ELEMENT_COST * _WIDE_CALLS * sum(widths) + 2 * copies * sum(n * k for n, k in shapes)
         trace = itemsize * (first.n_inputs + shapes[0][1] + copies * (shapes[0][0] + 8))
-        trace += copies * sum(itemsize * k + p.expansion.memo_bytes for p, (_, k) in zip(packages[1:], shapes[1:], strict=True))
+        trace += copies * sum(
+            itemsize * k + p.expansion.memo_bytes for p, (_, k) in zip(packages[1:], shapes[1:], strict=True)
+        )
         # A long chain is cut for its typical package, not its widest.
         width = max(sum(widths) // len(widths), max(widths) // 8, copies * shapes[-1][0])
         plain = cls.plain(width, first.backend, work / (_CALLS * len(packages)))
@@ -59,4 +61,6 @@ class Layout(NamedTuple):
 
     def chunks(self, n_rows: int) -> list[slice]:
         """The slices that `n_rows` rows are worked on in."""
-        return spans(n_rows, self.chunk_rows if n_rows < self.split_rows else min(self.chunk_rows, (n_rows + 1) // 2))
+        return spans(
+            n_rows, self.chunk_rows if n_rows < self.split_rows else min(self.chunk_rows, (n_rows + 1) // 2)
+        )

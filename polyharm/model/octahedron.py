@@ -45,7 +45,9 @@ class Octahedron(Constellation):
         return _expansion(self, backend, dtype)
 
 
-def _radial(xp: Any, squared_norm: Array, tiny: Array, one: Array, b: Array, margin: Array) -> tuple[Array, ...]:
+def _radial(
+    xp: Any, squared_norm: Array, tiny: Array, one: Array, b: Array, margin: Array
+) -> tuple[Array, ...]:
     """The functions of ρ = |x|² and p = ρ + 1."""
     rho = squared_norm + tiny
     p = rho + one

@@ -120,7 +120,9 @@ class Package:
             return self._as_given(self.expansion.paper_coefficients(self.feature_coefficients), "float64")
 
     def _as_given(self, transposed: Array, dtype: str) -> Array:
-        return self.backend.asarray((transposed if self._stacked else transposed[0, ...]).mT, dtype, copy=True)
+        return self.backend.asarray(
+            (transposed if self._stacked else transposed[0, ...]).mT, dtype, copy=True
+        )
 
     def __call__(self, X: Any) -> Array:
         """Outputs (r, n_out) for rows X (r, n), or (copies, r, n_out) if the values have copies."""
@@ -128,6 +130,15 @@ class Package:
         xp = self.backend.xp
         out = rows.apply(lambda x: xp.permute_dims(self.forward(x)[0], (2, 0, 1)), Layout.of([self]))
         return rows.source.xp.moveaxis(out, 1, 0) if self._stacked else out[:, 0, :]
+
+    def astype(self, dtype: Any) -> "Package":
+        """This package in another dtype."""
+        new = self.with_weights(self.backend.asarray(self.weights, dtype_name(dtype)))
+        new.dtype = dtype_name(dtype)
+        new.expansion = self.constellation.on(self.backend, new.dtype)
+        if self.feature_coefficients is not self.weights:  # they are float64 whatever the dtype
+            new.feature_coefficients = self.feature_coefficients
+        return new
 
     def to(self, backend: str | Backend) -> "Package":
         """This package on another backend."""
@@ -144,7 +155,11 @@ class Package:
     def forward(self, x: Array) -> tuple[Array, Array, Any]:
         """Features-major inputs -> outputs (5), features, and the memo for `backward`. Internal."""
         features, memo = self.expansion.expand(x)
-        return self.expansion.narrow(self.backend.product(self.feature_coefficients, features)), features, memo
+        return (
+            self.expansion.narrow(self.backend.product(self.feature_coefficients, features)),
+            features,
+            memo,
+        )
 
     def backward(self, memo: Any, sensitivity: Array, *, summed: bool = False) -> Array:
         """G of the outputs -> G of the inputs (7), (8), `summed` over the copies if asked. Internal."""

@@ -17,7 +17,12 @@ def _constellation_record(constellation: Constellation) -> dict[str, Any]:
     if isinstance(constellation, Octahedron):
         return {"kind": "octahedron", "kernel": kernel, "inputs": constellation.n_inputs}
     if isinstance(constellation, Points):
-        return {"kind": "points", "kernel": kernel, "points": constellation.points, "sigma2": constellation.sigma2}
+        return {
+            "kind": "points",
+            "kernel": kernel,
+            "points": constellation.points,
+            "sigma2": constellation.sigma2,
+        }
     if isinstance(constellation, Joined):
         return _constellation_record(constellation.parts[1]) | {"kind": "joined"}
     raise TypeError(f"A {type(constellation).__name__} can't be saved: only the built-in constellations can.")
@@ -33,9 +38,13 @@ def _constellation_from(record: dict[str, Any]) -> Constellation:
 
 def cascade_record(cascade: Cascade) -> list[dict[str, Any]]:
     """A record for each package. Weights are kept as they are, because rotating them to `values` would round them."""
-    return [{"constellation": _constellation_record(p.constellation), **p.host_arrays()} for p in cascade.packages]
+    return [
+        {"constellation": _constellation_record(p.constellation), **p.host_arrays()} for p in cascade.packages
+    ]
 
 
 def cascade_from(records: list[dict[str, Any]], backend: Backend) -> Cascade:
     """The inverse of `cascade_record`."""
-    return Cascade(Package.from_host_arrays(_constellation_from(r["constellation"]), r, backend) for r in records)
+    return Cascade(
+        Package.from_host_arrays(_constellation_from(r["constellation"]), r, backend) for r in records
+    )

@@ -32,7 +32,9 @@ class Batch:
     processes: Processes = ALONE
 
     @classmethod
-    def of(cls, cascade: Cascade, inputs: Array, targets: Array, weights: Array | None, **extra: Any) -> "Batch":
+    def of(
+        cls, cascade: Cascade, inputs: Array, targets: Array, weights: Array | None, **extra: Any
+    ) -> "Batch":
         """Move checked rows to the cascade."""
         place, dtype = cascade.backend.asarray, cascade.dtype
         weights = None if weights is None else place(weights, dtype)[:, None]
@@ -55,12 +57,16 @@ def checked_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array 
         return None
     weights, _ = admit(sample_weight, backend, "sample_weight")
     if tuple(weights.shape) != (n_rows,):
-        raise ValueError(f"sample_weight has shape {tuple(weights.shape)}: give ({n_rows},), one for each row.")
+        raise ValueError(
+            f"sample_weight has shape {tuple(weights.shape)}: give ({n_rows},), one for each row."
+        )
     source = home_of(weights)
     with source.scope():
         as_float = source.asarray(weights, float_dtype(weights))
         if not source.xp.all((as_float >= 0) & (as_float < math.inf)):
-            raise ValueError("sample_weight has a negative, NaN or infinite entry: give weights of 0 or more.")
+            raise ValueError(
+                "sample_weight has a negative, NaN or infinite entry: give weights of 0 or more."
+            )
     return as_float
 
 
@@ -113,7 +119,9 @@ class Pass:
         for name, data in [("X", batch.inputs), ("T", batch.targets)]:
             # The kernel multiplies a squared norm by its logarithm, which is below 1000.
             if where := first_nonfinite(1e3 * cascade.backend.xp.sum(data * data, axis=1, keepdims=True)):
-                raise ValueError(f"The norm of row {where[0]} of {name} overflows {cascade.dtype}: scale it to near 1.")
+                raise ValueError(
+                    f"The norm of row {where[0]} of {name} overflows {cascade.dtype}: scale it to near 1."
+                )
         raise DivergenceError(
             f"The cascade's outputs overflow {cascade.dtype}. Scale the inputs to a norm near 1, "
             "and take smaller steps: raise alpha, or lower the rate.",

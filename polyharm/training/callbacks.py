@@ -49,7 +49,9 @@ class WithinEpsilon:
         home = home_of(outputs)
         xp = home.xp
         if tuple(outputs.shape) != tuple(targets.shape) or outputs.shape[1] < 2:
-            raise ValueError("The ε-criterion needs outputs and one-hot targets of one shape, with 2 or more columns.")
+            raise ValueError(
+                "The ε-criterion needs outputs and one-hot targets of one shape, with 2 or more columns."
+            )
         own = home.asarray(targets, "float64") > 0.5
         points = xp.exp(log_softmax(xp, outputs)) if self.softmax else outputs
         distances = xp.sum(points * points, axis=1, keepdims=True) - 2 * points + 1  # squared, to each e_j
@@ -74,7 +76,7 @@ class StopAt:
 
 @dataclass(frozen=True)
 class EarlyStopping:
-    """Keep the best cascade, slow down when progress stalls, and go back to the best after a bad step.
+    """Keep the best cascade, and slow down, then stop, when progress stalls.
 
     Args:
         patience: Stop after this many epochs without a new best.
@@ -104,10 +106,17 @@ class EarlyStopping:
             return replace(result, stale_epochs=0)
         stale = result.stale_epochs + 1
         state = replace(result.state, pace=result.state.pace * self.slowdown)
-        return replace(result, state=state, stale_epochs=stale, stopped="early_stopping" if stale >= self.patience else None)
+        return replace(
+            result,
+            state=state,
+            stale_epochs=stale,
+            stopped="early_stopping" if stale >= self.patience else None,
+        )
 
 
 def _entry(result: Result, name: str) -> float:
     if name not in result.history[-1]:
-        raise ValueError(f"The history has no {name!r}, only {list(result.history[-1])}. Give validation=(X, T), and any metric in metrics.")
+        raise ValueError(
+            f"The history has no {name!r}, only {list(result.history[-1])}. Give validation=(X, T), and any metric in metrics."
+        )
     return result.history[-1][name]

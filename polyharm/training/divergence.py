@@ -8,7 +8,7 @@ from .batch import Batch, Pass
 from .losses import Loss
 
 # Multiples of the reference loss. One batch may be unlucky, so only the end is judged strictly.
-_ACCEPTABLE, _HOPELESS = 1.5, 1e3
+_ACCEPTABLE, _BAD, _HOPELESS = 1.5, 3.0, 1e3
 
 
 class DivergenceWatch:
@@ -29,21 +29,23 @@ class DivergenceWatch:
         backend = self.last_good.backend
         return batch.mean(backend, self._loss.evaluate(backend.xp, 0 * batch.targets, batch.targets).value)
 
-    def observe(self, cascade: Cascade, batch: Batch, loss: float) -> None:
-        """Note a cascade's loss on a batch, and raise if it is hopeless."""
+    def observe(self, cascade: Cascade, batch: Batch, loss: float, *, eager: bool) -> None:
+        """Note a cascade's loss on a batch, and raise if it is hopeless, or if `eager`, just bad."""
+        limit = _BAD if eager else _HOPELESS
         if loss <= _ACCEPTABLE * self._reference:
             self.last_good = cascade
-        elif loss > _HOPELESS * self._reference:
+        elif loss > limit * self._reference:
             # The batch may hold an outlier that the probe lacks, which is no fault of the steps.
-            self._require(cascade, _HOPELESS * max(self._reference, self._of_zeros(batch)))
+            self._require(cascade, limit * max(self._reference, self._of_zeros(batch)))
 
     def conclude(self, cascade: Cascade) -> None:
-        """Raise if the final cascade is worse than no training at all."""
+        """Raise if a cascade is clearly worse than no training at all."""
         self._require(cascade, _ACCEPTABLE * self._reference)
 
     def _require(self, cascade: Cascade, most: float) -> None:
         try:
-            loss = Pass(cascade, self._probe).score(self._loss)[0]
+            with cascade.backend.scope(own_threads=True):
+                loss = Pass(cascade, self._probe).score(self._loss)[0]
         except DivergenceError:
             loss = math.inf
         # With nothing to learn on the probe, there is no scale to judge by.

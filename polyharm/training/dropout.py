@@ -30,4 +30,8 @@ class Dropout:
             kept = np.random.default_rng(self._seed).random(size + _OFFSETS) >= self._share
             self._mask = backend.asarray(kept / (1 - self._share), self._cascade.dtype)
         offset = int(generator.integers(_OFFSETS))
-        return replace(batch, inputs=basis * backend.xp.reshape(self._mask[offset : offset + size], basis.shape), expanded=True)
+        return replace(
+            batch,
+            inputs=basis * backend.xp.reshape(self._mask[offset : offset + size], basis.shape),
+            expanded=True,
+        )

@@ -111,16 +111,22 @@ class GaussNewton(Optimizer):
         xp = cascade.backend.xp
         if self.shared == "objective":
             return residual / (xp.sqrt(xp.sum(residual * residual, axis=1, keepdims=True)) + TINY)
-        chosen = state.generator().integers(residual.shape[1], size=(rows_before + residual.shape[0], 1))[rows_before:]
+        chosen = state.generator().integers(residual.shape[1], size=(rows_before + residual.shape[0], 1))[
+            rows_before:
+        ]
         return cascade.backend.asarray(chosen == np.arange(residual.shape[1]), cascade.dtype)  # (33)
 
-    def _alpha(self, cascade: Cascade, problem: LinearProblem, scale: Array, state: State) -> tuple[Array, float | None]:
+    def _alpha(
+        self, cascade: Cascade, problem: LinearProblem, scale: Array, state: State
+    ) -> tuple[Array, float | None]:
         """α for each copy, as (c, 1, 1), and if it is relative, its ratio to the mean diagonal."""
         backend, xp, alpha, factor = cascade.backend, cascade.backend.xp, self.alpha, 1 / state.pace
         if isinstance(alpha, ScheduledAlpha):
             alpha, factor = alpha.alpha, factor / alpha.schedule(state.step)
         if not isinstance(alpha, RelativeAlpha):
-            return xp.full((cascade.copies, 1, 1), alpha * factor, dtype=scale.dtype, device=backend.device), None
+            return xp.full(
+                (cascade.copies, 1, 1), alpha * factor, dtype=scale.dtype, device=backend.device
+            ), None
         # The mean is weighted as the rows are, so rows that a hinge has dropped don't lower it.
         trace = problem.processes.sum(xp.sum(problem.diagonal(), axis=-1, keepdims=True))
         weight = problem.processes.sum(xp.sum(cascade.by_copy(scale * scale), axis=(1, 2), keepdims=True))

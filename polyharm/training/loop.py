@@ -41,6 +41,7 @@ class Run:
     seed: int = 0
     average: bool = False
     dropout: float = 0.0
+    recover: bool = False
     early_stopping: EarlyStopping | None = None
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     callbacks: Sequence[Callback] = ()
@@ -53,8 +54,12 @@ class Run:
         cascade = result.latest
         spare_bytes = self.optimizer.spare_memory(cascade, self.source.batch_rows)
         if self.processes.size > 1 and len(set(self.processes.gather(str(self._settings(result))))) > 1:
-            raise ValueError("The processes differ in their starting cascade or settings: give all the same ones.")
-        self._recorder = self.checkpoint and Recorder(self.checkpoint, self._fingerprint(result), self.processes)
+            raise ValueError(
+                "The processes differ in their starting cascade or settings: give all the same ones."
+            )
+        self._recorder = self.checkpoint and Recorder(
+            self.checkpoint, self._fingerprint(result), self.processes
+        )
         with cascade.backend.scope(own_threads=True):
             # A run that may be resumed always caches, so that a longer budget doesn't change its rounding.
             if self._recorder or min(self.epochs * self.source.steps, self.steps) > self.source.steps:
@@ -80,16 +85,22 @@ class Run:
         total = min(self.epochs * self.source.steps, self.steps)
         hidden = True if self.processes.rank else None if self.progress is None else not self.progress
         self._origin = time.perf_counter() - self._result.seconds
-        with tqdm(total=None if total == math.inf else total, initial=self._result.steps, unit="step", disable=hidden) as bar:
+        with tqdm(
+            total=None if total == math.inf else total,
+            initial=self._result.steps,
+            unit="step",
+            disable=hidden,
+        ) as bar:
             while not (reason := self._result.stopped or self._spent_budget() or self._take_steps(bar)):
                 self._result = self._end_epoch(self._result)
-                bar.set_postfix({k: v for k, v in self._result.history[-1].items() if k not in ("step", "seconds")})
+                bar.set_postfix(
+                    {k: v for k, v in self._result.history[-1].items() if k not in ("step", "seconds")}
+                )
         # Saved before a part of an epoch is closed, so that a larger budget can carry on with it.
         if self._recorder:
             self._recorder.save(self._result)
         result = self._end_epoch(self._result) if self._result.position else self._result
-        with result.latest.backend.scope(own_threads=True):
-            self._watch.conclude(result.cascade)
+        self._watch.conclude(result.cascade)
         self._result = replace(result, stopped=reason)
 
     def _spent_budget(self) -> str | None:
@@ -104,7 +115,9 @@ class Run:
     def _take_steps(self, bar: tqdm) -> str | None:
         """Finish the epoch, or return the reason why not."""
         result = self._result
-        generator = np.random.default_rng([self.seed, result.state.step - result.position, 0, self.processes.rank])
+        generator = np.random.default_rng(
+            [self.seed, result.state.step - result.position, 0, self.processes.rank]
+        )
         with result.latest.backend.scope(own_threads=True):
             for batch in self.source.epoch(generator, result.position):
                 # One assignment, so that Ctrl-C always finds a whole step.
@@ -122,12 +135,9 @@ class Run:
         try:
             thinned = self._dropout.apply(batch, result.state.generator(3)) if self._dropout else batch
             latest, report = self.optimizer.advance(result.latest, thinned, result.state)
-            self._watch.observe(result.latest, batch, report.loss)
-        except TrainingError:
-            if not self.early_stopping or result.state.pace < _SLOWEST_RECOVERY:
-                raise
-            state = replace(result.state.next(), pace=result.state.pace / 4)
-            return replace(result, latest=result.best or self._watch.start, average=None, state=state)
+            self._watch.observe(result.latest, batch, report.loss, eager=self.recover)
+        except TrainingError as error:
+            return self._recovered(replace(result, state=result.state.next()), error)
         average = None
         if self.average:
             share = (_AVERAGE_POWER + 1) / (report.state.step + _AVERAGE_POWER)
@@ -142,12 +152,31 @@ class Run:
             rows_seen=result.rows_seen + rows,
         )
 
+    def _recovered(self, result: Result, error: TrainingError) -> Result:
+        """Back at the best cascade, with smaller steps. Raises `error` if that is not wanted or hasn't helped."""
+        if not self.recover or result.state.pace < _SLOWEST_RECOVERY:
+            raise error
+        state = replace(result.state, pace=result.state.pace / 4, moments=())
+        return replace(result, latest=result.best or self._watch.start, average=None, state=state)
+
     def _end_epoch(self, result: Result) -> Result:
+        if self.recover:
+            try:
+                self._watch.conclude(result.current)
+            except TrainingError as error:
+                result = self._recovered(result, error)
         loss = result.loss_sum / result.rows_seen if result.rows_seen else math.nan
         scores = self._validate(result.current, self.validation) if self.validation else {}
         seconds = time.perf_counter() - self._origin
-        record = {"epoch": len(result.history) + 1, "step": result.steps, "seconds": seconds, "loss": loss} | scores
-        result = replace(result, history=[*result.history, record], seconds=seconds, position=0, loss_sum=0.0, rows_seen=0)
+        record = {
+            "epoch": len(result.history) + 1,
+            "step": result.steps,
+            "seconds": seconds,
+            "loss": loss,
+        } | scores
+        result = replace(
+            result, history=[*result.history, record], seconds=seconds, position=0, loss_sum=0.0, rows_seen=0
+        )
         if self.early_stopping:
             result = self.early_stopping.review(result)
         wishes = [callback(result) for callback in self.callbacks]
@@ -164,16 +193,27 @@ class Run:
             for name, metric in self.metrics.items():
                 pairs = self.processes.gather((float(metric(rows.inputs, rows.targets)), validation.n_rows))
                 values, counts = zip(*pairs, strict=True)
-                scores[f"validation_{name}"] = values[0] if len(pairs) == 1 else float(np.average(values, weights=counts))
+                scores[f"validation_{name}"] = (
+                    values[0] if len(pairs) == 1 else float(np.average(values, weights=counts))
+                )
         return scores
 
     def _settings(self, start: Result) -> dict[str, object]:
         cascade, optimizer = start.latest, self.optimizer
         constellations = [repr(package.constellation) for package in cascade.packages]
         return {
-            "starting values": [checksum(*(p.weights for p in cascade.packages), *start.state.moments), constellations],
+            "starting values": [
+                checksum(*(p.weights for p in cascade.packages), *start.state.moments),
+                constellations,
+            ],
             "optimizer settings": [_describe(optimizer), repr(start.state)],
-            "training settings": [self.seed, self.average, self.dropout, repr(self.early_stopping)],
+            "training settings": [
+                self.seed,
+                self.average,
+                self.dropout,
+                self.recover,
+                repr(self.early_stopping),
+            ],
         }
 
     def _fingerprint(self, start: Result) -> dict[str, object]:
@@ -193,4 +233,6 @@ def _blend(average: Cascade, latest: Cascade, share: float) -> Cascade:
         change += old
         return change
 
-    return latest.with_weights(blended(a.weights, b.weights) for a, b in zip(average.packages, latest.packages, strict=True))
+    return latest.with_weights(
+        blended(a.weights, b.weights) for a, b in zip(average.packages, latest.packages, strict=True)
+    )

@@ -57,7 +57,9 @@ class SquaredHinge(Loss):
 
     def check_targets(self, xp: Any, targets: Array) -> None:
         if not xp.all((targets == 1) | (targets == -1)):
-            raise ValueError("The squared hinge needs targets of +1 and -1: for one-hot rows, give 2 * T - 1.")
+            raise ValueError(
+                "The squared hinge needs targets of +1 and -1: for one-hot rows, give 2 * T - 1."
+            )
 
 
 @dataclass(frozen=True)
@@ -92,19 +94,25 @@ class _Divergence(Loss):
             raise ValueError(f"smoothing is {self.smoothing}: give a share between 0 and 1.")
 
     @abstractmethod
-    def _value_and_gradient(self, xp: Any, p: Array, smoothed: Array, log_ratio: Array) -> tuple[Array, Array]: ...
+    def _value_and_gradient(
+        self, xp: Any, p: Array, smoothed: Array, log_ratio: Array
+    ) -> tuple[Array, Array]: ...
 
     def evaluate(self, xp: Any, outputs: Array, targets: Array) -> LossTerms:
         if outputs.shape[1] == 1:
-            pairs = xp.concat([outputs, xp.zeros_like(outputs)], axis=1), xp.concat([targets, 1.0 - targets], axis=1)
+            pairs = (
+                xp.concat([outputs, xp.zeros_like(outputs)], axis=1),
+                xp.concat([targets, 1.0 - targets], axis=1),
+            )
             value, gradient, curvature = self.evaluate(xp, *pairs)
             return LossTerms(value[:, :1] + value[:, 1:], gradient[:, :1], curvature[:, :1])
         smoothed = targets * (1 - self.smoothing) + self.smoothing / outputs.shape[1]
         log_p = log_softmax(xp, outputs)
         p = xp.exp(log_p)
         value, gradient = self._value_and_gradient(xp, p, smoothed, log_p - xp.log(smoothed))
-        # The diagonal of the softmax's Fisher matrix. The floor keeps confident rows in the system.
-        return LossTerms(value, gradient, p * (1.0 - p) + 1e-4)
+        # The diagonal of the softmax's Fisher matrix vanishes for a row that is confidently wrong,
+        # so a term is added that lets no equation ask for more than 3 logits.
+        return LossTerms(value, gradient, p * (1.0 - p) + xp.abs(gradient) / 3)
 
     def check_targets(self, xp: Any, targets: Array) -> None:
         valid = (targets >= 0) & (targets <= 1)
@@ -118,7 +126,9 @@ class _Divergence(Loss):
 class KL(_Divergence):
     """KL(softmax(outputs) ‖ smoothed targets), the lecture's equation (4)."""
 
-    def _value_and_gradient(self, xp: Any, p: Array, smoothed: Array, log_ratio: Array) -> tuple[Array, Array]:
+    def _value_and_gradient(
+        self, xp: Any, p: Array, smoothed: Array, log_ratio: Array
+    ) -> tuple[Array, Array]:
         value = p * log_ratio
         return value, value - p * xp.sum(value, axis=1, keepdims=True)
 
@@ -127,7 +137,9 @@ class KL(_Divergence):
 class CrossEntropy(_Divergence):
     """KL(smoothed targets ‖ softmax(outputs)): the cross-entropy, less its least value."""
 
-    def _value_and_gradient(self, xp: Any, p: Array, smoothed: Array, log_ratio: Array) -> tuple[Array, Array]:
+    def _value_and_gradient(
+        self, xp: Any, p: Array, smoothed: Array, log_ratio: Array
+    ) -> tuple[Array, Array]:
         return -smoothed * log_ratio, p - smoothed
 
 

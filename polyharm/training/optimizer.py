@@ -23,7 +23,7 @@ class State:
     Attributes:
         step: The number of steps taken.
         seed: With `step`, it fixes the next step's random choices.
-        pace: A factor on every step's size, which `EarlyStopping` lowers.
+        pace: A factor on every step's size, which a stall or a recovery lowers.
         moments: SGD's running averages, shaped like each package's weights.
     """
 
@@ -113,7 +113,10 @@ class Optimizer(ABC):
         forward = Pass(cascade, batch)
         loss, terms = forward.score(self.loss)
         if self.sample < 1:
-            forward = Pass(cascade, sampled_batch(cascade.backend, batch, terms.gradient, self.sample, state.generator(2)))
+            forward = Pass(
+                cascade,
+                sampled_batch(cascade.backend, batch, terms.gradient, self.sample, state.generator(2)),
+            )
             terms = self.loss.evaluate(cascade.backend.xp, forward.outputs, forward.batch.targets)
         return forward, loss, terms
 

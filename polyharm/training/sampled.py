@@ -25,5 +25,7 @@ def sampled_batch(
     draws = math.ceil(share * n_rows)
     rows, times = np.unique(systematic_draw(np.cumsum(chances), draws, generator), return_counts=True)
     factors = backend.asarray((times / (draws * chances[rows]))[:, None], "float64")
-    inputs, targets, weights = (backend.take_rows(array, rows) for array in (batch.inputs, batch.targets, weights))
+    inputs, targets, weights = (
+        backend.take_rows(array, rows) for array in (batch.inputs, batch.targets, weights)
+    )
     return replace(batch, inputs=inputs, targets=targets, weights=weights * xp.astype(factors, weights.dtype))

@@ -12,7 +12,7 @@ from .optimizer import Optimizer, Report, State
 from .schedules import Schedule
 from .sizes import Sizes
 
-_ADAM_DECAY, _ADAM_FLOOR = 0.999, 1e-8
+_ADAM_RATE, _ADAM_DECAY, _ADAM_FLOOR = 0.02, 0.999, 1e-8
 
 
 def loss_gradient(forward: Pass, terms: LossTerms, total_weight: Array) -> list[Array]:
@@ -28,9 +28,10 @@ class SGD(Optimizer):
     """Y ← Y − a_n × the gradient of the batch's mean loss: the lecture's Robbins–Monro procedure.
 
     Args:
-        rate: a_n, as a number or a schedule.
+        rate: a_n, as a number or a schedule. No plain rate suits every scale of data, so without one
+            this is Adam at a rate of 0.02, with a momentum of 0.9.
         loss: As for `GaussNewton`. "kl" and "cross_entropy" take one-hot rows as T, and smooth them.
-        momentum: The share of the last direction that is kept, below 1.
+        momentum: The share of the last direction that is kept, below 1: by default 0.9 with Adam, else 0.
         adam: Whether to divide each value's step by the running root mean square of its gradient.
         sample: Below 1, only this share of the rows is walked back, drawn by their gradients and reweighted.
         memory_limit: As for `GaussNewton`.
@@ -39,18 +40,22 @@ class SGD(Optimizer):
     rate: float | Schedule | None = None
     _: KW_ONLY
     loss: str | Loss = "squared"
-    momentum: float = 0.9
-    adam: bool = False
+    momentum: float | None = None
+    adam: bool | None = None
     sample: float = 1.0
     memory_limit: int | None = None
 
     def __post_init__(self) -> None:
         self._check_common()
-        if self.rate is not None and not callable(self.rate):
-            object.__setattr__(self, "rate", positive("rate", self.rate))
-        if positive("momentum", self.momentum, or_zero=True) >= 1:
-            raise ValueError(f"momentum is {self.momentum}: give a number from 0 to below 1.")
-        object.__setattr__(self, "momentum", float(self.momentum))
+        adam = self.rate is None if self.adam is None else bool(self.adam)
+        if self.rate is None and not adam:
+            raise ValueError("Without Adam there is no default rate: give one, such as SGD(0.1).")
+        rate = _ADAM_RATE if self.rate is None else self.rate
+        momentum = positive("momentum", 0.9 * adam if self.momentum is None else self.momentum, or_zero=True)
+        if momentum >= 1:
+            raise ValueError(f"momentum is {momentum}: give a number from 0 to below 1.")
+        rate = rate if callable(rate) else positive("rate", rate)
+        vars(self).update(rate=rate, momentum=momentum, adam=adam)
 
     def spare_memory(self, cascade: Cascade, n_rows: int) -> int:
         sizes, limit = Sizes.of(cascade, n_rows), self.memory_limit or cascade.backend.memory_limit
@@ -64,9 +69,9 @@ class SGD(Optimizer):
         forward, loss, terms = self._forward(cascade, batch, state)
         weights = xp.ones_like(batch.targets[:, :1]) if batch.weights is None else batch.weights
         directions = loss_gradient(forward, terms, batch.processes.sum(xp.sum(weights, keepdims=True)) + TINY)
-        rate = state.pace * (self.rate(state.step) if callable(self.rate) else self.rate or 0.1)
+        rate = state.pace * (self.rate(state.step) if callable(self.rate) else self.rate or 0.0)
 
-        wanted = n * (bool(self.momentum) + self.adam)
+        wanted = n * (bool(self.momentum) + bool(self.adam))
         if state.moments and len(state.moments) != wanted:
             raise ValueError("This state is from an optimizer with other settings: start with state=None.")
         means: list[Array] = []
@@ -76,8 +81,12 @@ class SGD(Optimizer):
         if self.momentum:
             directions = means = _blend(state.moments[:n], directions, self.momentum, state.step)
         if self.adam:
-            directions = [d / (xp.sqrt(square) + _ADAM_FLOOR) for d, square in zip(directions, squares, strict=True)]
-        stepped = [package.weights - rate * d for package, d in zip(cascade.packages, directions, strict=True)]
+            directions = [
+                d / (xp.sqrt(square) + _ADAM_FLOOR) for d, square in zip(directions, squares, strict=True)
+            ]
+        stepped = [
+            package.weights - rate * d for package, d in zip(cascade.packages, directions, strict=True)
+        ]
         return cascade.with_weights(stepped), Report(loss, state.next((*means, *squares)))
 
 

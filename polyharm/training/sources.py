@@ -19,7 +19,7 @@ from .samplers import BlockShuffled, Sampler, Shuffled
 
 #: A stream has no epochs, so this many batches count as one.
 STREAM_EPOCH = 100
-_PROBE_ROWS = 1024
+_PROBE_ROWS = 512
 
 
 def is_memory_mapped(array: Any) -> bool:
@@ -110,7 +110,9 @@ class Table(Source):
         self.batch_rows = max(1, *self._sizes)
 
     @classmethod
-    def checked(cls, cascade: Cascade, loss: Loss, X: Any, T: Any, sample_weight: Any = None, **options: Any) -> "Table":
+    def checked(
+        cls, cascade: Cascade, loss: Loss, X: Any, T: Any, sample_weight: Any = None, **options: Any
+    ) -> "Table":
         """A table of a user's arrays, checked in one pass over them."""
         rows = cascade.rows(X)
         targets = cascade.per_output(T, rows.count, "T")
@@ -156,7 +158,11 @@ class Table(Source):
         return self.take(np.arange(0, self.n_rows, -(-self.n_rows // min(_PROBE_ROWS, 4 * self.batch_rows))))
 
     def fingerprint(self) -> list[Any]:
-        sampler = {name: checksum(np.atleast_1d(value)) for name, value in vars(self._sampler).items() if np.asarray(value).dtype != object}
+        sampler = {
+            name: checksum(np.atleast_1d(value))
+            for name, value in vars(self._sampler).items()
+            if np.asarray(value).dtype != object
+        }
         data = checksum(self._inputs, self._targets, self._weights, self._rows)
         return [data, self.batch_rows, type(self._sampler).__name__, sampler]
 
@@ -178,7 +184,9 @@ class Table(Source):
             return batch.targets, batch.weights
 
         pieces = spans(self.n_rows, max(256, backend.chunk_elements // first.n_points))
-        targets, weights = zip(*backend.map(fill, pieces, cost=12 * pieces[0].stop * first.n_points), strict=True)
+        targets, weights = zip(
+            *backend.map(fill, pieces, cost=12 * pieces[0].stop * first.n_points), strict=True
+        )
         join = backend.xp.concat
         self._cached = Batch(basis, join(targets), None if self._weights is None else join(weights), True)
         return spare_bytes - needed
@@ -186,7 +194,9 @@ class Table(Source):
     def outputs(self, cascade: Cascade) -> Batch:
         """All rows, with the cascade's outputs (r, s) in place of their inputs."""
         most_rows = max(cascade.layout.chunk_rows, 2**26 // cascade.layout.trace_bytes)
-        passes = ((Pass(cascade, batch).outputs, batch.targets, batch.weights) for batch in self.pieces(most_rows))
+        passes = (
+            (Pass(cascade, batch).outputs, batch.targets, batch.weights) for batch in self.pieces(most_rows)
+        )
         outputs, targets, weights = zip(*passes, strict=True)
         join = cascade.backend.xp.concat
         weights = None if self._weights is None else join(weights)
@@ -206,8 +216,13 @@ class Stream(Source):
             raise ValueError("The stream of batches is empty: give at least one (X, T).")
         # A copy, because a stream may refill one buffer.
         kept = (first.inputs, first.targets, first.weights)
-        inputs, targets, weights = (None if a is None else cascade.backend.asarray(a, cascade.dtype, copy=True) for a in kept)
-        self._first, self._batches = Batch(inputs, targets, weights, processes=processes), chain([first], self._batches)
+        inputs, targets, weights = (
+            None if a is None else cascade.backend.asarray(a, cascade.dtype, copy=True) for a in kept
+        )
+        self._first, self._batches = (
+            Batch(inputs, targets, weights, processes=processes),
+            chain([first], self._batches),
+        )
         self.batch_rows = first.inputs.shape[0]
 
     def _checked(self, item: Any) -> Batch:
@@ -216,7 +231,9 @@ class Stream(Source):
         cascade, (X, T, *weight) = self._cascade, item
         rows = cascade.rows(X)
         weights = checked_weights(weight[0] if weight else None, rows.count, cascade.backend)
-        batch = Batch.of(cascade, rows.data, cascade.per_output(T, rows.count, "T"), weights, processes=self._processes)
+        batch = Batch.of(
+            cascade, rows.data, cascade.per_output(T, rows.count, "T"), weights, processes=self._processes
+        )
         self._loss.check_targets(cascade.backend.xp, batch.targets)
         return batch
 

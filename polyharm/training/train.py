@@ -35,6 +35,7 @@ def train(
     sampler: Sampler | None = None,
     average: bool = False,
     dropout: float = 0.0,
+    recover: bool = False,
     validation: Sequence[Any] | None = None,
     metrics: Mapping[str, Metric] | None = None,
     early_stopping: EarlyStopping | None = None,
@@ -62,9 +63,11 @@ def train(
         sampler: The order of the rows; by default shuffled.
         average: Whether to return a running average of the values, which is usually more accurate.
         dropout: The share of the first package's basis that each step zeroes at random.
+        recover: Whether a failed or diverging step sends the run back to its best cascade, with steps a
+            quarter the size, instead of raising.
         validation: (X, T) or (X, T, sample_weight), scored after each epoch.
         metrics: Named functions of the validation outputs and targets, for the history.
-        early_stopping: Keeps the best cascade, and recovers from bad steps.
+        early_stopping: Keeps the best cascade, and stops when it is no longer bettered.
         callbacks: Functions of the `Result` so far, called after each epoch. True stops the run.
         state: An earlier ``result.state``, to go on from ``result.latest``.
         checkpoint: A file to save the run in. If it exists, the run resumes from it.
@@ -84,7 +87,9 @@ def train(
         if epochs is None and steps is None and seconds is None:
             epochs = 10
     elif sampler is not None or sample_weight is not None:
-        raise ValueError("sampler and sample_weight need arrays X and T. A stream orders and weights its own rows.")
+        raise ValueError(
+            "sampler and sample_weight need arrays X and T. A stream orders and weights its own rows."
+        )
     else:
         source = Stream(cascade, optimizer.loss, X, processes)
     if validation is not None and (not isinstance(validation, tuple | list) or len(validation) not in (2, 3)):
@@ -94,13 +99,18 @@ def train(
     run = Run(
         optimizer,
         source,
-        validation=Table.checked(cascade, optimizer.loss, *validation, processes=processes) if validation else None,
+        validation=Table.checked(cascade, optimizer.loss, *validation, processes=processes)
+        if validation
+        else None,
         epochs=math.inf if epochs is None else count("epochs", epochs),
         steps=math.inf if steps is None else count("steps", steps),
         seconds=math.inf if seconds is None else positive("seconds", seconds),
-        seed=processes.gather(int(np.random.default_rng().integers(2**63)))[0] if seed is None else count("seed", seed, least=0),
+        seed=processes.gather(int(np.random.default_rng().integers(2**63)))[0]
+        if seed is None
+        else count("seed", seed, least=0),
         average=average,
         dropout=dropout,
+        recover=recover,
         early_stopping=early_stopping,
         metrics=metrics or {},
         callbacks=callbacks,

@@ -85,7 +85,11 @@ def measure(shape, backends, images=None, device="cpu", wait=lambda: None):
         one.append(lambda model=model, row=rows[:1]: model(row))
     report = steps[1]()[1]
     times = [side_by_side(*steps, wait=wait), side_by_side(*many, seconds=0.5, wait=wait)]
-    return [*times, side_by_side(*one, seconds=0.2, wait=wait)], report, product_operations(cascade, r, report)
+    return (
+        [*times, side_by_side(*one, seconds=0.2, wait=wait)],
+        report,
+        product_operations(cascade, r, report),
+    )
 
 
 def ratios(times):
@@ -111,7 +115,11 @@ def main():
     predictions = {}
     for shape in map(SHAPES.get, options.shapes):
         (step, many, one), report, operations = measure(shape, options.backends, images)
-        solver = f"{report.solver.name} ({report.solver.iterations})" if report.solver.iterations else report.solver.name
+        solver = (
+            f"{report.solver.name} ({report.solver.iterations})"
+            if report.solver.iterations
+            else report.solver.name
+        )
         print_row(shape.label, shape.batch, solver, *ratios(step), f"{operations / step[1] / rate:.0%}")
         predictions[shape.label] = ratios(many) + ratios(one)
     print_header("Widths", "10,000 rows: baseline", *options.backends, "One row: baseline", *options.backends)

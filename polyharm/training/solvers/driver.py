@@ -62,7 +62,9 @@ def solve(problem: LinearProblem, right: Array, alpha: Array, tol: float, plan: 
     for start in range(0, len(groups), plan.lanes):
         parts += backend.map(solve_group, groups[start : start + plan.lanes], cost=plan.cost)
     duals, changes, statistics = zip(*parts, strict=True)
-    worst = max(statistics, key=lambda s: (not s.converged, s.promoted, s.name != plan.attempts[0][0], s.iterations))
+    worst = max(
+        statistics, key=lambda s: (not s.converged, s.promoted, s.name != plan.attempts[0][0], s.iterations)
+    )
     return Solution(
         xp.concat(duals, axis=0),
         [xp.concat(pieces, axis=0) for pieces in zip(*changes, strict=True)],
@@ -83,7 +85,10 @@ def _attempt(system: System, right: Array, tol: float, plan: Plan) -> Solution:
             iterations += spent
             dual = correction if dual is None else dual + correction
             residual = right - system.times(dual)
-            previous, error = error, math.sqrt(float(xp.max(problem.dot(residual, residual) / squared_length)))
+            previous, error = (
+                error,
+                math.sqrt(float(xp.max(problem.dot(residual, residual) / squared_length))),
+            )
             if not tol < error < 0.5 * previous:  # done, stalled or NaN
                 break
         if error <= tol:

@@ -16,7 +16,8 @@ def nystrom(system: System) -> Callable[[Array], Array]:
     """v -> α (Cᵀ W⁻¹ C + αI)⁻¹ v, where C is the leading rows of J Jᵀ and W their square corner."""
     problem, backend = system.problem, system.problem.backend
     rows, alpha = (
-        backend.asarray(array, "float64") for array in (problem.head(landmarks(problem.n_rows)).gram_with(problem), system.alpha)
+        backend.asarray(array, "float64")
+        for array in (problem.head(landmarks(problem.n_rows)).gram_with(problem), system.alpha)
     )
     corner = rows[..., : rows.shape[-2]]
     # Rounding can leave W just short of positive definite.

@@ -1,0 +1,198 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+
+import polyharm as ph
+from polyharm.testing import assert_close, value_jacobian
+from polyharm.training import cluster_labels, representatives, suggest_batch_size, warm_start
+from polyharm.training.batch import Batch
+from polyharm.training.callbacks import accuracy
+from polyharm.training.losses import LOSSES
+from polyharm.training.sampled import sampled_batch
+from polyharm.training.samplers import BlockShuffled, InOrder, Shuffled, Stratified
+from polyharm.training.schedules import Constant, RobbinsMonro, ScheduledAlpha
+
+from .cases import cases, flat, regression, seeds
+
+
+def targets_for(loss, T):
+    one_hot = (T > 0 if T.shape[1] == 1 else T.max(axis=1, keepdims=True) == T).astype(float)
+    return {"kl": one_hot, "cross_entropy": one_hot, "squared_hinge": 2 * one_hot - 1}.get(loss, T)
+
+
+@given(data=st.data(), loss=st.sampled_from(list(LOSSES)), seed=seeds)
+def test_sgd_follows_the_finite_difference_gradient(backend, data, loss, seed):
+    cascade, X, T = data.draw(cases(backend, dtype=st.just("float64")))
+    rng, T, step = np.random.default_rng(seed), targets_for(loss, T), ph.SGD(1.0, loss=loss, momentum=0).step
+    weights, values = rng.random(len(X)), [backend.to_host(array) for array in cascade.values]
+    gradient = flat(cascade) - flat(step(cascade, X, T, sample_weight=weights)[0])
+    changes = [rng.standard_normal(array.shape) for array in values]
+    up, down = (
+        step(
+            cascade.with_values([y + h * d for y, d in zip(values, changes, strict=True)]),
+            X,
+            T,
+            sample_weight=weights,
+        )[1].loss
+        for h in (1e-6, -1e-6)
+    )
+    slope = gradient @ np.concat([change.ravel() for change in changes])
+    assert slope == pytest.approx((up - down) / 2e-6, abs=1e-4 * (1 + np.linalg.norm(gradient)))
+
+
+def test_the_divergences_are_the_two_ways_round():
+    outputs, one_hot = np.array([[1.0, -1, 0.5]]), np.array([[0.0, 1, 0]])
+    p, smoothed = np.exp(outputs) / np.exp(outputs).sum(), 0.7 * one_hot + 0.1
+    for name, (a, b) in {"kl": (p, smoothed), "cross_entropy": (smoothed, p)}.items():
+        assert LOSSES[name](0.3).evaluate(np, outputs, one_hot).value.sum() == pytest.approx(
+            (a * np.log(a / b)).sum()
+        )
+
+
+def test_momentum_and_adam_equal_their_definitions():
+    (X, T), start = regression(20), ph.Cascade.from_widths([4, 2], dtype="float64")
+    cascade, state, mean, square = start, None, 0, 0
+    for n in (1, 2, 3):
+        gradient = (
+            cascade.packages[0].weights - ph.SGD(1.0).step(cascade, X, T)[0].packages[0].weights
+        ).ravel()
+        mean, square = 0.8 * mean + 0.2 * gradient, 0.999 * square + 0.001 * gradient**2
+        expected = cascade.packages[0].weights.ravel() - 0.01 * mean / (1 - 0.8**n) / (
+            np.sqrt(square / (1 - 0.999**n)) + 1e-8
+        )
+        cascade, report = ph.SGD(0.01, momentum=0.8, adam=True).step(cascade, X, T, state)
+        state = report.state
+        assert_close(cascade.packages[0].weights.ravel(), expected, 1e-9)
+
+
+@pytest.mark.parametrize("divisor", [1, 16, 64])
+def test_the_default_rate_learns_digits(divisor):
+    X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
+    X, X_test = ((rows - X.mean(axis=0)) / divisor for rows in (X, X_test))
+    result = ph.train(
+        ph.Cascade.from_widths([64, 32, 10]),
+        X,
+        np.eye(10)[y],
+        optimizer=ph.SGD(loss="kl"),
+        batch_size=64,
+        epochs=20,
+    )
+    assert accuracy(result.cascade(X_test), np.eye(10)[y_test]) >= 0.95
+
+
+@pytest.mark.parametrize("power", [0.5, 0.2, 1.01, -1])
+def test_schedules_that_break_the_conditions_are_refused(power):
+    with pytest.raises(ValueError, match="power"):
+        RobbinsMonro(power=power)
+
+
+@pytest.mark.parametrize(
+    "build", [lambda a: ph.SGD(a, momentum=0), lambda a: ph.GaussNewton(ScheduledAlpha(4.0, a))]
+)
+def test_robbins_monro_finds_a_root_under_noise_where_a_constant_rate_cannot(build):
+    start, root = ph.Cascade.from_widths([1, 1], dtype="float64"), np.array([0.3, -1.0, 2.0])
+    points = start.packages[0].constellation.points
+
+    def error(schedule):
+        rng = np.random.default_rng(0)
+        batches = ((points, root + rng.standard_normal(3)) for _ in range(2000))
+        return np.abs(flat(ph.train(start, batches, optimizer=build(schedule)).cascade) - root).max()
+
+    assert error(RobbinsMonro(0.5, delay=10)) < 0.06 < error(Constant(0.5))
+
+
+def batch_means(sampler, values, size, epochs, seed=0):
+    rng, sizes = np.random.default_rng(seed), [size] * (len(values) // size)
+    draws = [draw for _ in range(epochs) for draw in sampler.epoch(sizes, rng)]
+    return np.array(
+        [
+            np.mean(values[rows] * (1 if weights is None else weights[:, None]), axis=0)
+            for rows, weights in draws
+        ]
+    )
+
+
+def assert_unbiased(estimates, truth):
+    errors = np.abs(estimates.mean(axis=0) - truth)
+    assert (errors <= 5 * estimates.std(axis=0) / len(estimates) ** 0.5 + 1e-9).all()
+
+
+@settings(max_examples=15)
+@given(
+    seed=seeds,
+    n_groups=st.integers(1, 30),
+    balance=st.sampled_from([0, 0.5, 1]),
+    size=st.sampled_from([2, 5, 20]),
+)
+def test_stratified_batches_are_unbiased(seed, n_groups, balance, size):
+    groups = (np.random.default_rng(seed).random(40) ** 2 * n_groups).astype(int)
+    assert_unbiased(batch_means(Stratified(groups, balance), np.eye(40), size, 200, seed), 1 / 40)
+
+
+@settings(max_examples=15)
+@given(seed=seeds, share=st.floats(0.1, 0.9))
+def test_sampled_rows_are_unbiased(seed, share):
+    rng = np.random.default_rng(seed)
+    gradient, weights = rng.standard_normal((12, 2)) * rng.integers(0, 3, (12, 1)), rng.random((12, 1))
+    batch = Batch(np.eye(12), gradient, weights)
+    samples = [sampled_batch(ph.get_backend(), batch, gradient, share, rng) for _ in range(600)]
+    assert_unbiased(
+        np.array([(sample.inputs * sample.weights).sum(axis=0) for sample in samples]), weights[:, 0]
+    )
+
+
+def test_sampled_steps_average_to_the_exact_one(backend):
+    (X, T), cascade = regression(30), ph.Cascade.from_widths([4, 2], backend=backend)
+    steps = [
+        flat(ph.SGD(1.0, sample=0.3).step(cascade, X, T, ph.training.State(step=n))[0]) for n in range(150)
+    ]
+    assert_unbiased(np.array(steps), flat(ph.SGD(1.0).step(cascade, X, T)[0]))
+
+
+@pytest.fixture
+def clustered(rng):
+    centres = rng.standard_normal((8, 5))
+    groups = rng.integers(8, size=800)
+    return centres[groups] + 0.03 * rng.standard_normal((800, 5)), np.sin(centres[groups, :1] * 3)
+
+
+def test_clusters_cut_the_gradients_variance(clustered):
+    X, T = clustered
+    gradients = -2 * T * value_jacobian(ph.Cascade.from_widths([5, 1]), X)[:, 0]
+    samplers = Shuffled(), Stratified(cluster_labels(X + 1e6, 30))
+    shuffled, stratified = (batch_means(sampler, gradients, 80, 20).var(axis=0).sum() for sampler in samplers)
+    assert stratified < 0.3 * shuffled
+
+
+def test_a_warm_start_on_representatives_fits_all_rows(clustered, backend):
+    X, T = (backend.asarray(array, "float32") for array in clustered)
+    rows, weights = representatives(X, 30)
+    assert len(rows) <= 30
+    assert np.average(clustered[1][rows, 0], weights=weights) == pytest.approx(clustered[1].mean(), abs=0.1)
+    cascade = warm_start(ph.Cascade.from_widths([5, 8, 1], backend=backend), X, T, n_clusters=30, epochs=20)
+    assert_close(cascade(X), T, 0.2)
+
+
+def test_the_noise_scale_is_that_of_the_rows_gradients(clustered):
+    X, T = clustered
+    cascade = ph.Cascade.from_widths([5, 1])
+    gradients = -2 * T * value_jacobian(cascade, X)[:, 0]
+    advice = suggest_batch_size(cascade, X, T, candidates=[4, 64, 5000])
+    assert advice.noise_scale == pytest.approx(
+        gradients.var(axis=0).sum() / (gradients.mean(axis=0) ** 2).sum(), rel=0.05
+    )
+    assert list(advice.seconds) == [4, 64, 800]
+    assert advice.batch_size in advice.seconds
+
+
+@given(
+    sizes=st.lists(st.integers(0, 40), min_size=1, max_size=9).filter(any),
+    sampler=st.sampled_from([InOrder(), Shuffled(), BlockShuffled(3, 4)]),
+)
+def test_an_epoch_visits_every_row_once(sizes, sampler):
+    batches = [rows for rows, _ in sampler.epoch(sizes, np.random.default_rng(0))]
+    assert list(map(len, batches)) == sizes
+    assert sorted(np.concat(batches)) == list(range(sum(sizes)))
