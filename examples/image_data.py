@@ -34,13 +34,9 @@ def download(folder: Path, url: str = MNIST_URL, checksums: dict[str, str] = MNI
             with urlopen(url + name, timeout=60) as response:
                 content = response.read()
         except OSError as error:
-            raise SystemExit(
-                f"Can't download {url + name} ({error}). Give a folder that holds the files."
-            ) from error
+            raise SystemExit(f"Can't download {url + name} ({error}). Give a folder that holds the files.") from error
         if not matches(name, content):
-            raise SystemExit(
-                f"{url + name} has the wrong checksum. Give a folder that holds the original files."
-            )
+            raise SystemExit(f"{url + name} has the wrong checksum. Give a folder that holds the original files.")
         path.write_bytes(content)
     return folder
 

@@ -72,9 +72,7 @@ class _CascadeFunction(torch.autograd.Function):
         ctx.cascade, ctx.scaling, ctx.trace = cascade, scaling, []
         ctx.save_for_backward(X, *values)  # so that torch notices if they change before the backward pass
         with backend.scope():
-            x = (
-                scaling.apply(X, backend, cascade.dtype) if scaling else backend.asarray(X, cascade.dtype)
-            ).mT
+            x = (scaling.apply(X, backend, cascade.dtype) if scaling else backend.asarray(X, cascade.dtype)).mT
             for package, trained in zip(cascade.packages, ctx.needs_input_grad[2:], strict=True):
                 x, features, memo = package.forward(x)
                 ctx.trace.append((package, features if trained else None, memo))
@@ -89,9 +87,7 @@ class _CascadeFunction(torch.autograd.Function):
             g = by_outputs.mT.reshape(cascade.copies, cascade.packages[-1].n_outputs, len(X))
             for position, (package, features, memo) in reversed(list(enumerate(ctx.trace))):
                 expansion = package.expansion
-                by_weights = (
-                    None if features is None else backend.product(g, expansion.basis(features).mT)
-                )  # (19)
+                by_weights = None if features is None else backend.product(g, expansion.basis(features).mT)  # (19)
                 by_values.append(None if by_weights is None else expansion.to_paper(by_weights).mT)
                 if position == 0 and not ctx.needs_input_grad[1]:
                     return None, None, *by_values[::-1]

@@ -22,9 +22,7 @@ def history(run: Any, names: Sequence[str] | None = None, *, x: str = "epoch", a
     records = run.history_ if hasattr(run, "history_") else run.history
     ax = ax or plt.subplots(layout="constrained")[1]
     for name in names or [name for name in records[0] if name.endswith("loss")]:
-        ax.plot(
-            [record[x] for record in records], [record[name] for record in records], marker=".", label=name
-        )
+        ax.plot([record[x] for record in records], [record[name] for record in records], marker=".", label=name)
     ax.set_xlabel(x)
     for text in ax.legend().get_texts():
         text.set_parse_math(False)
@@ -45,9 +43,7 @@ def curve(model: Any, X: Any, feature: int | str, *, output: int = 0, at: Any = 
     ax = ax or plt.subplots(layout="constrained")[1]
     ax.plot(grid, mean)
     if deviation is not None:
-        ax.fill_between(
-            grid, mean - _Z_90 * deviation, mean + _Z_90 * deviation, alpha=0.25, label="90% interval"
-        )
+        ax.fill_between(grid, mean - _Z_90 * deviation, mean + _Z_90 * deviation, alpha=0.25, label="90% interval")
         ax.legend()
     ax.set_xlabel(label, parse_math=False)
     ax.set_ylabel(_output_name(model, output), parse_math=False)
@@ -62,12 +58,8 @@ def surface(model: Any, X: Any, features: Sequence[int | str], *, output: int = 
     if len(features) != 2:
         raise ValueError(f"features is {features!r}: give two columns.")
     grids, labels, mean, deviation = _slice(model, X, features, 60, output, at)
-    panels = {_output_name(model, output): mean} | (
-        {} if deviation is None else {"standard deviation": deviation}
-    )
-    figure, axes = plt.subplots(
-        1, len(panels), figsize=(5 * len(panels), 4), squeeze=False, layout="constrained"
-    )
+    panels = {_output_name(model, output): mean} | ({} if deviation is None else {"standard deviation": deviation})
+    figure, axes = plt.subplots(1, len(panels), figsize=(5 * len(panels), 4), squeeze=False, layout="constrained")
     for ax, (title, values) in zip(axes[0], panels.items(), strict=True):
         figure.colorbar(ax.contourf(*grids, values, levels=20), ax=ax)
         ax.set_xlabel(labels[0], parse_math=False)
@@ -80,18 +72,14 @@ def _output_name(model: Any, output: int) -> str:
     return f"probability of {model.classes_[output]}" if hasattr(model, "classes_") else f"output {output}"
 
 
-def _slice(
-    model: Any, X: Any, features: Sequence[int | str], size: int, output: int, at: Any
-) -> tuple[Any, ...]:
+def _slice(model: Any, X: Any, features: Sequence[int | str], size: int, output: int, at: Any) -> tuple[Any, ...]:
     """The grids, their labels, the output on them, and its deviation or None."""
     rows = np.asarray(on_host(X), dtype=np.float64)
     names = list(getattr(X, "columns", getattr(model, "feature_names_in_", range(rows.shape[1]))))
     if unknown := [feature for feature in features if isinstance(feature, str) and feature not in names]:
         raise ValueError(f"There is no feature {unknown[0]!r}: choose from {names}.")
     columns = [names.index(feature) if isinstance(feature, str) else feature for feature in features]
-    grids = np.meshgrid(
-        *(np.linspace(rows[:, column].min(), rows[:, column].max(), size) for column in columns)
-    )
+    grids = np.meshgrid(*(np.linspace(rows[:, column].min(), rows[:, column].max(), size) for column in columns))
     queries: Any = np.tile(
         np.median(rows, axis=0) if at is None else np.ravel(on_host(at)).astype(float), (grids[0].size, 1)
     )
@@ -108,8 +96,6 @@ def _slice(
         mean = model.predict(queries)
     else:
         mean, deviation = model.predict(queries, return_std=True)
-    mean, deviation = (
-        None if a is None else a.reshape(*grids[0].shape, -1)[..., output] for a in (mean, deviation)
-    )
+    mean, deviation = (None if a is None else a.reshape(*grids[0].shape, -1)[..., output] for a in (mean, deviation))
     labels = [name if isinstance(name := names[column], str) else f"feature {name}" for column in columns]
     return grids, labels, mean, deviation

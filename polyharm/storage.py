@@ -55,9 +55,7 @@ def save(model: Any, path: PathLike) -> None:
         raise ValueError(f"This {kind} is not fitted: call fit before saving it.")
     parameters = model.get_params(deep=False)
     fitted = {
-        name: value
-        for name, value in vars(model).items()
-        if name not in parameters and name != "_metadata_request"
+        name: value for name, value in vars(model).items() if name not in parameters and name != "_metadata_request"
     }
     del parameters["backend"]
     parts = {"parameters": parameters, "fitted": fitted}
@@ -114,9 +112,7 @@ def _encode(value: Any) -> Any:
     elif is_dataclass(value) and _setting_classes().get(kind) is type(value):
         value = {field.name: _encode(getattr(value, field.name)) for field in fields(value)}
     else:
-        raise TypeError(
-            f"The model holds a {kind}, which a file without code can't. Use joblib or pickle instead."
-        )
+        raise TypeError(f"The model holds a {kind}, which a file without code can't. Use joblib or pickle instead.")
     return {"type": kind, "value": value}
 
 
@@ -140,6 +136,4 @@ def _decode(item: Any, backend: Backend) -> Any:
         case "Cascade":
             return cascade_from(value, backend)
         case kind:
-            return _setting_classes()[kind](
-                **{name: _decode(entry, backend) for name, entry in value.items()}
-            )
+            return _setting_classes()[kind](**{name: _decode(entry, backend) for name, entry in value.items()})

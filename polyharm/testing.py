@@ -26,18 +26,14 @@ def _host(array: Any) -> np.ndarray:
     return np.asarray(on_host(array), dtype=np.float64)
 
 
-def assert_close(
-    actual: Any, expected: Any, tolerance: float, what: str = "The arrays", *, floor: float = 0.0
-) -> None:
+def assert_close(actual: Any, expected: Any, tolerance: float, what: str = "The arrays", *, floor: float = 0.0) -> None:
     """Assert equal shapes, and ‖actual − expected‖ ≤ tolerance × max(‖expected‖, floor)."""
     actual, expected = _host(actual), _host(expected)
     if actual.shape != expected.shape:
         raise AssertionError(f"{what} have shapes {actual.shape} and {expected.shape}.")
     error, size = np.linalg.norm(actual - expected), max(float(np.linalg.norm(expected)), floor)
     if not error <= tolerance * size:
-        raise AssertionError(
-            f"{what} differ by {error:.3g} in a norm of {size:.3g}; the tolerance is {tolerance:.3g}."
-        )
+        raise AssertionError(f"{what} differ by {error:.3g} in a norm of {size:.3g}; the tolerance is {tolerance:.3g}.")
 
 
 def _rounded(cascade: Cascade, X: Any) -> np.ndarray:
@@ -73,30 +69,20 @@ def value_jacobian(cascade: Cascade, X: Any) -> np.ndarray:
     return np.stack(columns, axis=1)
 
 
-def check_input_derivatives(
-    cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0
-) -> None:
+def check_input_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0) -> None:
     """`jacobian` matches float64 finite differences at the rows of X, and `vjp` matches `jacobian`."""
     tolerance, X = tolerance or _DIFFERENCE_TOLERANCE[cascade.dtype], _rounded(cascade, X)
     exact, jacobian = cascade.astype("float64"), _host(cascade.jacobian(X))
-    differences = [
-        _central_difference(lambda h, axis=axis: exact(X + h * axis)) for axis in np.eye(X.shape[1])
-    ]  # type: ignore[misc]
+    differences = [(exact(X + step) - exact(X - step)) / (2 * _STEP) for step in _STEP * np.eye(X.shape[1])]
     floor = 0.1 * float(np.linalg.norm(_host(exact(X))))
-    assert_close(
-        jacobian, np.stack(differences, axis=-1), tolerance, "jacobian and finite differences", floor=floor
-    )
+    assert_close(jacobian, np.stack(differences, axis=-1), tolerance, "jacobian and finite differences", floor=floor)
     outputs, pullback = cascade.vjp(X)
     cotangent = np.random.default_rng(seed).standard_normal(outputs.shape)
     expected = np.einsum("rs,rsn->rn", cotangent, jacobian)
-    assert_close(
-        pullback(cotangent), expected, tolerance, "vjp and jacobian", floor=float(np.linalg.norm(jacobian))
-    )
+    assert_close(pullback(cotangent), expected, tolerance, "vjp and jacobian", floor=float(np.linalg.norm(jacobian)))
 
 
-def check_value_derivatives(
-    cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0
-) -> None:
+def check_value_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0) -> None:
     """J matches float64 finite differences along a random change of each package's values."""
     tolerance, X = tolerance or _DIFFERENCE_TOLERANCE[cascade.dtype], _rounded(cascade, X)
     exact, jacobian, generator = (
@@ -113,9 +99,7 @@ def check_value_derivatives(
 
         analytic = jacobian @ np.concat([change.ravel() for change in changes])
         what = f"J and finite differences by package {position}"
-        assert_close(
-            analytic, _central_difference(moved), tolerance, what, floor=0.1 * float(np.linalg.norm(jacobian))
-        )
+        assert_close(analytic, _central_difference(moved), tolerance, what, floor=0.1 * float(np.linalg.norm(jacobian)))
 
 
 def check_optimality(

@@ -52,13 +52,9 @@ def regression(n_rows=200, n_inputs=4, n_outputs=2, seed=0):
     """Smooth targets of rows with a norm near 1."""
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n_rows, n_inputs)) / n_inputs**0.5
-    return read_only(X), read_only(
-        np.sin(2 * X @ np.random.default_rng(1).standard_normal((n_inputs, n_outputs)))
-    )
+    return read_only(X), read_only(np.sin(2 * X @ np.random.default_rng(1).standard_normal((n_inputs, n_outputs))))
 
 
 def flat(cascade):
     """All values, on the host."""
-    return np.concat([cascade.backend.to_host(values).ravel() for values in cascade.values]).astype(
-        np.float64
-    )
+    return np.concat([cascade.backend.to_host(values).ravel() for values in cascade.values]).astype(np.float64)

@@ -13,9 +13,7 @@ class Layer:
         self.b, self.c = b, c
         self.C = points.double()
         self.C_norms = self.C.square().sum(1)
-        system = (
-            self.expand(self.C)[0] + sigma2 * torch.eye(len(points), device=points.device).double()
-        )  # (9)
+        system = self.expand(self.C)[0] + sigma2 * torch.eye(len(points), device=points.device).double()  # (9)
         self.U = torch.linalg.inv(system).to(values)  # (10)
         self.C, self.C_norms = self.C.to(values), self.C_norms.to(values)
         self.set_values(values.clone())

@@ -21,9 +21,7 @@ from .conftest import GPUS, strict_backend
 
 
 def python(code, **environment):
-    return subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True
-    )
+    return subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
 
 
 def trained(backend, widths=(4, 5, 2), rows=200):

@@ -57,8 +57,7 @@ def test_a_module_trains_inside_a_network(backend):
     torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.Linear(3, 4), module).to(module.values[0].device)
     rows, targets = (
-        torch.tensor(array, dtype=torch.float32, device=module.values[0].device).reshape(2, 60, -1)
-        for array in (X, Y)
+        torch.tensor(array, dtype=torch.float32, device=module.values[0].device).reshape(2, 60, -1) for array in (X, Y)
     )
     optimizer = torch.optim.Adam(network.parameters(), 0.03)
     for _ in range(100):
@@ -81,9 +80,7 @@ def test_plots_draw_the_models_numbers_and_the_users_text():
     assert ph.plot.history(model).lines[1].get_ydata()[-1] == model.history_[-1]["validation_loss"]
     ax = ph.plot.curve(model, frame, frame.columns[0], output=1, at=X[0])
     grid, mean = ax.lines[0].get_data()
-    assert mean[-1] == pytest.approx(
-        model.predict(frame[:1].assign(**{frame.columns[0]: grid[-1]}))[0, 1], abs=1e-5
-    )
+    assert mean[-1] == pytest.approx(model.predict(frame[:1].assign(**{frame.columns[0]: grid[-1]}))[0, 1], abs=1e-5)
     assert len(ax.collections) == 1
     ax.figure.canvas.draw()
     assert len(ph.plot.surface(model, frame, [0, "c"]).axes) == 4

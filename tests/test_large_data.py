@@ -30,9 +30,7 @@ def test_mapped_arrays_are_never_loaded_whole(tmp_path):
     order = np.argsort(T[:, 0])
     np.save(tmp_path / "X.npy", X[order])
     X, T = np.load(tmp_path / "X.npy", mmap_mode="r"), T[order]
-    model = ph.CascadeClassifier(
-        max_epochs=1, n_points=20, hidden_widths=(8,), scaling="robust", random_state=0
-    )
+    model = ph.CascadeClassifier(max_epochs=1, n_points=20, hidden_widths=(8,), scaling="robust", random_state=0)
     assert peak_bytes(lambda: ph.train(ph.Cascade.from_widths([60, 4, 1]), X, T, steps=900)) < X.nbytes / 4
     assert peak_bytes(lambda: model.fit(X, T[:, 0] > 0).predict(X)) < X.nbytes / 2
     assert model.score(X, T[:, 0] > 0) > 0.9

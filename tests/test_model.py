@@ -16,9 +16,7 @@ from .oracle import Layer, Oracle
 @given(data=st.data())
 def test_outputs_equal_the_papers_equations(backend, data):
     cascade, X, _ = data.draw(cases(backend))
-    assert_close(
-        cascade(X), Oracle(cascade)(torch.tensor(X).double()), TOLERANCE[cascade.dtype] / 10, floor=1
-    )
+    assert_close(cascade(X), Oracle(cascade)(torch.tensor(X).double()), TOLERANCE[cascade.dtype] / 10, floor=1)
 
 
 @given(data=st.data())
@@ -66,9 +64,7 @@ def test_the_closed_form_equals_the_dense_one(backend, n, scale, dtype, seed):
 def test_float32_octahedron_is_within_1e_6(backend, n, norm, rng):
     X = (rng.standard_normal((64, n)) * norm / n**0.5).astype(np.float32)
     values = rng.standard_normal((2 * n + 1, 8)).astype(np.float32)
-    single, double = (
-        ph.Package(ph.Octahedron(n), values, dtype=d, backend=backend) for d in ("float32", "float64")
-    )
+    single, double = (ph.Package(ph.Octahedron(n), values, dtype=d, backend=backend) for d in ("float32", "float64"))
     assert_close(single(X), double(X), 1e-6)
 
 

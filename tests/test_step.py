@@ -42,9 +42,7 @@ def test_the_step_equals_the_papers_equations(backend, data, alpha):
     beta = oracle.step(oracle.first_basis(torch.tensor(X).double()), torch.tensor(T), alpha)
     stepped, report = ph.GaussNewton(alpha).step(cascade, X, T)
     assert_close(report.multipliers, beta, TOLERANCE[cascade.dtype], floor=1 / alpha)
-    assert_close(
-        flat(stepped), torch.cat([layer.Y.flatten() for layer in oracle.layers]), TOLERANCE[cascade.dtype]
-    )
+    assert_close(flat(stepped), torch.cat([layer.Y.flatten() for layer in oracle.layers]), TOLERANCE[cascade.dtype])
     assert report.loss == pytest.approx(((cascade(X) - T) ** 2).sum(1).mean(), rel=1e-4)
 
 
@@ -140,9 +138,7 @@ def peak_bytes(function):
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_a_step_stays_within_its_memory_limit(solver):
     cascade, (X, T) = started([10, 16, 16, 8]), regression(1500, 10, 8)
-    assert (
-        peak_bytes(lambda: ph.GaussNewton(5.0, solver=solver, memory_limit=2**26).step(cascade, X, T)) < 2**26
-    )
+    assert peak_bytes(lambda: ph.GaussNewton(5.0, solver=solver, memory_limit=2**26).step(cascade, X, T)) < 2**26
 
 
 def test_a_job_that_cannot_fit_is_refused_before_it_allocates():

@@ -8,10 +8,9 @@ from sklearn.model_selection import train_test_split
 import polyharm as ph
 from polyharm.testing import assert_close, value_jacobian
 from polyharm.training import cluster_labels, representatives, suggest_batch_size, warm_start
-from polyharm.training.batch import Batch
 from polyharm.training.callbacks import accuracy
 from polyharm.training.losses import LOSSES
-from polyharm.training.sampled import sampled_batch
+from polyharm.training.sampled import sample_rows_by_gradient
 from polyharm.training.samplers import BlockShuffled, InOrder, Shuffled, Stratified
 from polyharm.training.schedules import Constant, RobbinsMonro, ScheduledAlpha
 
@@ -47,18 +46,14 @@ def test_the_divergences_are_the_two_ways_round():
     outputs, one_hot = np.array([[1.0, -1, 0.5]]), np.array([[0.0, 1, 0]])
     p, smoothed = np.exp(outputs) / np.exp(outputs).sum(), 0.7 * one_hot + 0.1
     for name, (a, b) in {"kl": (p, smoothed), "cross_entropy": (smoothed, p)}.items():
-        assert LOSSES[name](0.3).evaluate(np, outputs, one_hot).value.sum() == pytest.approx(
-            (a * np.log(a / b)).sum()
-        )
+        assert LOSSES[name](0.3).evaluate(np, outputs, one_hot).value.sum() == pytest.approx((a * np.log(a / b)).sum())
 
 
 def test_momentum_and_adam_equal_their_definitions():
     (X, T), start = regression(20), ph.Cascade.from_widths([4, 2], dtype="float64")
     cascade, state, mean, square = start, None, 0, 0
     for n in (1, 2, 3):
-        gradient = (
-            cascade.packages[0].weights - ph.SGD(1.0).step(cascade, X, T)[0].packages[0].weights
-        ).ravel()
+        gradient = (cascade.packages[0].weights - ph.SGD(1.0).step(cascade, X, T)[0].packages[0].weights).ravel()
         mean, square = 0.8 * mean + 0.2 * gradient, 0.999 * square + 0.001 * gradient**2
         expected = cascade.packages[0].weights.ravel() - 0.01 * mean / (1 - 0.8**n) / (
             np.sqrt(square / (1 - 0.999**n)) + 1e-8
@@ -89,9 +84,7 @@ def test_schedules_that_break_the_conditions_are_refused(power):
         RobbinsMonro(power=power)
 
 
-@pytest.mark.parametrize(
-    "build", [lambda a: ph.SGD(a, momentum=0), lambda a: ph.GaussNewton(ScheduledAlpha(4.0, a))]
-)
+@pytest.mark.parametrize("build", [lambda a: ph.SGD(a, momentum=0), lambda a: ph.GaussNewton(ScheduledAlpha(4.0, a))])
 def test_robbins_monro_finds_a_root_under_noise_where_a_constant_rate_cannot(build):
     start, root = ph.Cascade.from_widths([1, 1], dtype="float64"), np.array([0.3, -1.0, 2.0])
     points = start.packages[0].constellation.points
@@ -108,10 +101,7 @@ def batch_means(sampler, values, size, epochs, seed=0):
     rng, sizes = np.random.default_rng(seed), [size] * (len(values) // size)
     draws = [draw for _ in range(epochs) for draw in sampler.epoch(sizes, rng)]
     return np.array(
-        [
-            np.mean(values[rows] * (1 if weights is None else weights[:, None]), axis=0)
-            for rows, weights in draws
-        ]
+        [np.mean(values[rows] * (1 if weights is None else weights[:, None]), axis=0) for rows, weights in draws]
     )
 
 
@@ -137,18 +127,24 @@ def test_stratified_batches_are_unbiased(seed, n_groups, balance, size):
 def test_sampled_rows_are_unbiased(seed, share):
     rng = np.random.default_rng(seed)
     gradient, weights = rng.standard_normal((12, 2)) * rng.integers(0, 3, (12, 1)), rng.random((12, 1))
-    batch = Batch(np.eye(12), gradient, weights)
-    samples = [sampled_batch(ph.get_backend(), batch, gradient, share, rng) for _ in range(600)]
-    assert_unbiased(
-        np.array([(sample.inputs * sample.weights).sum(axis=0) for sample in samples]), weights[:, 0]
-    )
+    samples = [sample_rows_by_gradient(ph.get_backend(), gradient, weights, share, rng) for _ in range(600)]
+    assert_unbiased(np.array([np.bincount(rows, factors, minlength=12) for rows, factors in samples]), 1)
+
+
+@pytest.mark.parametrize("n_rows", [9, 3000])
+def test_a_sampled_step_is_the_step_on_its_weighted_sample(backend, n_rows, rng):
+    (X, T), weights = regression(n_rows, 40), rng.random(n_rows)
+    cascade = ph.train(ph.Cascade.from_widths([40, 90, 2], backend=backend, dtype="float64"), X, T, steps=1).cascade
+    sampled = ph.GaussNewton(9.0, sample=0.2).step(cascade, X, T, sample_weight=weights)[0]
+    generator = ph.training.State().generator(2)
+    rows, factors = sample_rows_by_gradient(ph.get_backend(), cascade(X) - T, weights[:, None], 0.2, generator)
+    expected = ph.GaussNewton(9.0).step(cascade, X[rows], T[rows], sample_weight=weights[rows] * factors)[0]
+    assert_close(flat(sampled), flat(expected), 1e-8)
 
 
 def test_sampled_steps_average_to_the_exact_one(backend):
     (X, T), cascade = regression(30), ph.Cascade.from_widths([4, 2], backend=backend)
-    steps = [
-        flat(ph.SGD(1.0, sample=0.3).step(cascade, X, T, ph.training.State(step=n))[0]) for n in range(150)
-    ]
+    steps = [flat(ph.SGD(1.0, sample=0.3).step(cascade, X, T, ph.training.State(step=n))[0]) for n in range(150)]
     assert_unbiased(np.array(steps), flat(ph.SGD(1.0).step(cascade, X, T)[0]))
 
 

@@ -38,9 +38,7 @@ def fitted_estimators(backend="numpy"):
 
 def answers(model):
     rows = FRAME[:9]
-    return np.array(
-        model.predict_proba(rows) if hasattr(model, "classes_") else model.predict(rows, return_std=True)
-    )
+    return np.array(model.predict_proba(rows) if hasattr(model, "classes_") else model.predict(rows, return_std=True))
 
 
 @given(data=st.data())
@@ -192,9 +190,7 @@ def test_resuming_another_run_is_refused(tmp_path, change, message):
     with pytest.raises(ValueError, match=message):
         ph.train(**call | change)
     longer = ph.train(**call, epochs=2)
-    np.testing.assert_array_equal(
-        flat(longer.cascade), flat(ph.train(**call | {"checkpoint": None}, epochs=2).cascade)
-    )
+    np.testing.assert_array_equal(flat(longer.cascade), flat(ph.train(**call | {"checkpoint": None}, epochs=2).cascade))
 
 
 KILLER = """
@@ -227,6 +223,4 @@ assert (flat(run(steps=steps, checkpoint=checkpoint).cascade) == flat(run(steps=
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="It forks, to restart quickly")
 def test_100_kills_during_saves_leave_a_checkpoint_that_resumes(tmp_path):
-    subprocess.run(
-        [sys.executable, "-c", KILLER, tmp_path / "run"], check=True, timeout=120, cwd=DATA.parents[1]
-    )
+    subprocess.run([sys.executable, "-c", KILLER, tmp_path / "run"], check=True, timeout=120, cwd=DATA.parents[1])

@@ -21,9 +21,7 @@ def start(**options):
 
 def test_training_learns_on_every_backend(backend):
     data = [backend.asarray(array, "float32") for array in (X, T)]
-    result = ph.train(
-        start(backend=backend), *data, batch_size=50, epochs=8, validation=regression(99, seed=5)
-    )
+    result = ph.train(start(backend=backend), *data, batch_size=50, epochs=8, validation=regression(99, seed=5))
     assert [record["step"] for record in result.history] == list(range(5, 45, 5))
     assert result.history[-1]["validation_loss"] < 0.25 * (T**2).sum(1).mean()
     assert_close(flat(result.cascade), flat(ph.train(start(), X, T, batch_size=50, epochs=8).cascade), 1e-3)
@@ -38,18 +36,14 @@ def test_an_epoch_is_its_steps_and_keeps_the_short_last_batch():
 
 
 def test_a_seed_fixes_the_result():
-    first, again, other = (
-        flat(ph.train(start(), X, T, batch_size=64, epochs=2, seed=s).cascade) for s in (1, 1, 2)
-    )
+    first, again, other = (flat(ph.train(start(), X, T, batch_size=64, epochs=2, seed=s).cascade) for s in (1, 1, 2))
     np.testing.assert_array_equal(first, again)
     assert not np.allclose(first, other)
 
 
 @pytest.mark.parametrize("shared", ["random", "objective"])
 def test_a_shared_cascade_learns(shared):
-    result = ph.train(
-        start(outputs="shared"), X, T, optimizer=ph.GaussNewton(shared=shared), batch_size=50, epochs=20
-    )
+    result = ph.train(start(outputs="shared"), X, T, optimizer=ph.GaussNewton(shared=shared), batch_size=50, epochs=20)
     assert result.history[-1]["loss"] < 0.3 * result.history[0]["loss"]
 
 
@@ -68,9 +62,7 @@ def test_500_packages_train():
     pixels, labels = load_digits(return_X_y=True)
     pixels, targets = (pixels[:200] - pixels.mean(0)) / 32, np.where(labels[:200] < 5, 1.0, -1.0)
     cascade = ph.Cascade.from_widths([64, *[25] * 499, 1])
-    history = ph.train(
-        cascade, pixels, targets, optimizer=ph.GaussNewton(200.0), batch_size=100, epochs=10
-    ).history
+    history = ph.train(cascade, pixels, targets, optimizer=ph.GaussNewton(200.0), batch_size=100, epochs=10).history
     assert history[-1]["loss"] < 0.9 * history[0]["loss"]
 
 
@@ -104,9 +96,7 @@ def test_early_stopping_keeps_the_best_cascade():
     rule = EarlyStopping(patience=2, slowdown=0.5)
     result = ph.train(start(), X, T, epochs=50, validation=(X, -T), early_stopping=rule)
     assert (result.stopped, len(result.history), result.state.pace) == ("early_stopping", 3, 0.25)
-    assert ((result.cascade(X) + T) ** 2).sum(1).mean() == pytest.approx(
-        result.history[0]["validation_loss"], rel=1e-4
-    )
+    assert ((result.cascade(X) + T) ** 2).sum(1).mean() == pytest.approx(result.history[0]["validation_loss"], rel=1e-4)
 
 
 def test_the_epsilon_criterion():
@@ -139,9 +129,7 @@ def test_a_last_step_that_diverges_is_no_success():
 
 
 def test_a_run_can_recover_from_bad_steps():
-    result = ph.train(
-        start(), X, T, optimizer=ph.SGD(300.0), batch_size=10, epochs=12, validation=(X, T), recover=True
-    )
+    result = ph.train(start(), X, T, optimizer=ph.SGD(300.0), batch_size=10, epochs=12, validation=(X, T), recover=True)
     assert result.state.pace < 0.1
     assert result.history[-1]["validation_loss"] < 0.7 * (T**2).sum(1).mean()
 

@@ -121,6 +121,10 @@ class Backend:
         """The rows of `x` at host indices."""
         return self.xp.take(x, self.asarray(rows, "int64"), axis=0)
 
+    def take_columns(self, x: Array, columns: np.ndarray) -> Array:
+        """The entries of the last axis of `x` at host indices."""
+        return self.xp.take(x, self.asarray(columns, "int64"), axis=x.ndim - 1)
+
     def transposed(self, x: Array) -> Array:
         """The transpose of a matrix, laid out for elementwise work."""
         return x.mT

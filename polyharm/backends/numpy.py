@@ -61,6 +61,9 @@ class NumPyBackend(Backend):
     def take_rows(self, x: Array, rows: np.ndarray) -> Array:
         return np.asarray(x[rows])  # np.take would first copy all of an array that is not C-contiguous
 
+    def take_columns(self, x: Array, columns: np.ndarray) -> Array:
+        return x.take(columns, axis=-1) if x.flags.c_contiguous else x[..., columns]
+
     def transposed(self, x: Array) -> Array:
         # NumPy's loops are slow along a short contiguous axis.
         return np.ascontiguousarray(x.T) if x.shape[1] < 128 else x.T

@@ -50,9 +50,7 @@ def host_array(data: Any, name: str) -> np.ndarray:
         if array.dtype == object:
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"{name} must be a rectangular array of numbers, with none missing: {error}"
-        ) from error
+        raise ValueError(f"{name} must be a rectangular array of numbers, with none missing: {error}") from error
     if array.dtype.kind not in "fiub":
         raise ValueError(f"{name} has dtype {array.dtype}: give real numbers.")
     return array

@@ -23,9 +23,7 @@ class TorchBackend(Backend):
     call_cost = 5e5
 
     def __init__(self, device: torch.device) -> None:
-        super().__init__(
-            array_api_compat.torch, device, "torch" if device.type == "cpu" else f"torch:{device}"
-        )
+        super().__init__(array_api_compat.torch, device, "torch" if device.type == "cpu" else f"torch:{device}")
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, torch.Tensor) and x.device == self.device
@@ -84,8 +82,14 @@ class TorchCudaBackend(GpuSizes, TorchBackend):
         return host.pin_memory().to(self.device, non_blocking=True)
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        # torch's compiler needs Triton, which its Windows builds lack.
-        return partial(compiled(function) if find_spec("triton") else function, torch)
+        if not find_spec("triton"):  # torch's compiler needs it, and Windows builds lack it
+            return partial(function, torch)
+
+        def fused(*arrays: Array) -> Any:
+            # Compiling takes seconds for each new layout, which small batches would never repay.
+            return (compiled(function) if arrays[0].shape[-1] >= 256 else function)(torch, *arrays)
+
+        return fused
 
 
 @cache
@@ -107,6 +111,4 @@ def create(device_name: str = "cpu") -> Backend:
             f"torch sees {torch.cuda.device_count()} CUDA devices, so it can't use {device_name!r}. "
             "Install a CUDA build of torch and check the driver, or use the backend 'torch'."
         )
-    return TorchCudaBackend(
-        torch.device("cuda", torch.cuda.current_device()) if device.index is None else device
-    )
+    return TorchCudaBackend(torch.device("cuda", torch.cuda.current_device()) if device.index is None else device)

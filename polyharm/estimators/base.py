@@ -23,7 +23,7 @@ from .fitted import FittedModel
 from .inputs import choose_backend, read_features, require_finite_features, require_targets
 from .parameters import check_parameters
 from .search import Candidate, Search
-from .settings import FIRST_RATIO, is_auto, loss_for
+from .settings import FIRST_RATIO, is_auto, loss_for, validation_rows
 
 
 class CascadeEstimator(FittedModel, ABC):
@@ -46,15 +46,11 @@ class CascadeEstimator(FittedModel, ABC):
     _split_seed: int
 
     @abstractmethod
-    def _start_targets(
-        self, y: Any, n_rows: int, backend: Backend, processes: Processes, **declared: Any
-    ) -> None:
+    def _start_targets(self, y: Any, n_rows: int, backend: Backend, processes: Processes, **declared: Any) -> None:
         """Learn what the targets are: their classes or their scale."""
 
     @abstractmethod
-    def _dataset(
-        self, X: Array, y: Any, weights: Array | None, backend: Backend, processes: Processes
-    ) -> Dataset:
+    def _dataset(self, X: Array, y: Any, weights: Array | None, backend: Backend, processes: Processes) -> Dataset:
         """Checked features with their checked targets."""
 
     @abstractmethod
@@ -62,16 +58,14 @@ class CascadeEstimator(FittedModel, ABC):
         """Fit what turns outputs into probabilities or intervals."""
 
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _loss(self) -> Loss:
         if isinstance(self.optimizer, Optimizer):
             return self.optimizer.loss
         if isinstance(self.loss, Loss):
             return self.loss
-        return as_loss(
-            loss_for(len(self.classes_)) if is_auto(one_of("loss", self.loss, self._losses)) else self.loss
-        )
+        return as_loss(loss_for(len(self.classes_)) if is_auto(one_of("loss", self.loss, self._losses)) else self.loss)
 
     def fit(
         self,
@@ -112,14 +106,10 @@ class CascadeEstimator(FittedModel, ABC):
         with self._unchanged_on_failure(), backend.scope(own_threads=True):
             features, _ = read_features(self, X, backend, reset=fresh)
             if fresh:
-                self._start_targets(
-                    y, features.shape[0], backend, processes, sample_weight=sample_weight, **declared
-                )
+                self._start_targets(y, features.shape[0], backend, processes, sample_weight=sample_weight, **declared)
                 self._split_seed = seed
             rows = self._weighted(features, y, sample_weight, backend, processes)
-            training, held_out = (
-                (rows, None) if incremental else self._split(rows, validation, backend, processes)
-            )
+            training, held_out = (rows, None) if incremental else self._split(rows, validation, backend, processes)
             search = Search(
                 self,
                 training,
@@ -155,9 +145,7 @@ class CascadeEstimator(FittedModel, ABC):
             return 0 if self.checkpoint is not None else int(np.random.default_rng().integers(2**31))
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _weighted(
-        self, X: Array, y: Any, sample_weight: Any, backend: Backend, processes: Processes
-    ) -> Dataset:
+    def _weighted(self, X: Array, y: Any, sample_weight: Any, backend: Backend, processes: Processes) -> Dataset:
         """The rows that have weight, with weights of mean 1."""
         require_finite_features(self, X)
         data = self._dataset(X, y, checked_weights(sample_weight, X.shape[0], backend), backend, processes)
@@ -175,14 +163,13 @@ class CascadeEstimator(FittedModel, ABC):
     ) -> tuple[Dataset, Dataset | None]:
         if validation is None:
             # A warm start holds out the same rows again, so that it has never trained on them.
-            training, held_out = rows.split(self.validation_fraction, np.random.default_rng(self._split_seed))
+            n_held = validation_rows(len(rows), self.validation_fraction, len(self.output_scale_))
+            training, held_out = rows.split(n_held, np.random.default_rng(self._split_seed))
             return (training, held_out) if all(processes.counts(held_out is not None)) else (rows, None)
         if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
             raise ValueError("validation must be (X, y) or (X, y, sample_weight).")
         X, y, weights = (*validation, None)[:3]
-        return rows, self._weighted(
-            read_features(self, X, backend, reset=False)[0], y, weights, backend, processes
-        )
+        return rows, self._weighted(read_features(self, X, backend, reset=False)[0], y, weights, backend, processes)
 
     def _adopt(self, search: Search, fresh: bool) -> None:
         """Become the search's leading model."""
@@ -203,9 +190,7 @@ class CascadeEstimator(FittedModel, ABC):
             "sample": chosen.optimizer.sample,
         }
         earlier = [] if fresh else self.history_
-        self.history_ = earlier + [
-            record | {"epoch": len(earlier) + record["epoch"]} for record in result.history
-        ]
+        self.history_ = earlier + [record | {"epoch": len(earlier) + record["epoch"]} for record in result.history]
         self.n_iter_, self._steps = len(self.history_), result.state.step
         self._latest = result.latest if search.incremental and self.average else None
         self.scaling_, self.cascade_ = scaling, cascade

@@ -67,26 +67,18 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass over these rows. The first call fixes the scaling, and `classes` if y lacks some."""
         if isinstance(self.class_weight, str):
-            raise ValueError(
-                "class_weight='balanced' needs all the rows at once. Give partial_fit a dict of weights."
-            )
+            raise ValueError("class_weight='balanced' needs all the rows at once. Give partial_fit a dict of weights.")
         if (
             classes is not None
             and hasattr(self, "classes_")
             and not np.array_equal(np.unique(on_host(classes)), self.classes_)
         ):
-            raise ValueError(
-                f"classes is not the same as in the first call, which gave {self.classes_.tolist()}."
-            )
+            raise ValueError(f"classes is not the same as in the first call, which gave {self.classes_.tolist()}.")
         return self._fit(X, y, sample_weight, incremental=True, classes=classes)
 
-    def _start_targets(
-        self, y: Any, n_rows: int, backend: Backend, processes: Processes, **declared: Any
-    ) -> None:
+    def _start_targets(self, y: Any, n_rows: int, backend: Backend, processes: Processes, **declared: Any) -> None:
         given = declared.get("classes")
-        found = labels.distinct(
-            labels.read_labels(y, n_rows, backend) if given is None else np.asarray(on_host(given))
-        )
+        found = labels.distinct(labels.read_labels(y, n_rows, backend) if given is None else np.asarray(on_host(given)))
         self.classes_ = np.unique(np.concat(processes.gather(found)))
         if len(self.classes_) < 2:
             raise ValueError(
@@ -103,19 +95,13 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
     def _outputs_are_logits(self) -> bool:
         return isinstance(self._loss(), KL | CrossEntropy)
 
-    def _dataset(
-        self, X: Array, y: Any, weights: Array | None, backend: Backend, processes: Processes
-    ) -> Dataset:
+    def _dataset(self, X: Array, y: Any, weights: Array | None, backend: Backend, processes: Processes) -> Dataset:
         codes = labels.encode(labels.read_labels(y, X.shape[0], backend), self.classes_)
         home, dtype, logits = home_of(codes), self.dtype, self._outputs_are_logits()
         if self.class_weight is not None:
             by_row = home.xp.take(home.asarray(self._class_weights(codes, processes), "float64"), codes)
             both = home if weights is None or home.owns(weights) else backend
-            weights = (
-                by_row
-                if weights is None
-                else both.asarray(by_row, "float64") * both.asarray(weights, "float64")
-            )
+            weights = by_row if weights is None else both.asarray(by_row, "float64") * both.asarray(weights, "float64")
         columns = backend.asarray(np.arange(len(self.classes_))[self._flat :], "int32")
 
         def encode(rows: Array) -> Array:
@@ -129,14 +115,9 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
         if isinstance(self.class_weight, dict):
             unknown = [label for label in self.class_weight if label not in classes]
             if unknown and not all(label in self.class_weight for label in classes):
-                raise ValueError(
-                    f"class_weight names {unknown[0]!r}, which is not among the classes {classes}."
-                )
+                raise ValueError(f"class_weight names {unknown[0]!r}, which is not among the classes {classes}.")
             return np.array(
-                [
-                    positive("A class weight", self.class_weight.get(label, 1), or_zero=True)
-                    for label in classes
-                ]
+                [positive("A class weight", self.class_weight.get(label, 1), or_zero=True) for label in classes]
             )
         one_of("class_weight", self.class_weight, ("balanced",))
         present, times = map(on_host, home_of(codes).xp.unique_counts(codes))
@@ -185,10 +166,10 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
         if not home.owns(truth) or home.name == "numpy":
             return float(accuracy_score(truth, on_host(predicted), sample_weight=on_host(sample_weight)))
         with home.scope():
-            right = home.asarray(
-                home.asarray(predicted, "float64") == home.asarray(truth, "float64"), "float64"
-            )[:, None]
+            right = home.asarray(home.asarray(predicted, "float64") == home.asarray(truth, "float64"), "float64")[
+                :, None
+            ]
             weights = checked_weights(sample_weight, right.shape[0], home)
-            return Batch(
-                right, right, None if weights is None else home.asarray(weights, "float64")[:, None]
-            ).mean(home, right)
+            return Batch(right, right, None if weights is None else home.asarray(weights, "float64")[:, None]).mean(
+                home, right
+            )

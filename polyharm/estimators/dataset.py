@@ -14,9 +14,7 @@ from ..training.processes import Processes
 from ..training.sources import Table
 from .scaling import Scaling, working_dtype
 
-_MOST_VALIDATION_ROWS = 4000
-#: With fewer rows than this, none are held out.
-LEAST_ROWS_TO_SPLIT = 50
+_MOST_CANDIDATES = 40_000
 
 
 @dataclass(frozen=True)
@@ -47,12 +45,11 @@ class Dataset:
         """The rows in use of X, y or the weights."""
         return array if self.rows is None else home_of(array).take_rows(array, self.rows)
 
-    def split(self, share: float, generator: np.random.Generator) -> tuple["Dataset", "Dataset | None"]:
+    def split(self, n_held: int, generator: np.random.Generator) -> tuple["Dataset", "Dataset | None"]:
         """Hold out rows spread evenly over the targets. Every class keeps a row in training."""
-        n_held = min(int(share * len(self)), _MOST_VALIDATION_ROWS)
-        if len(self) < LEAST_ROWS_TO_SPLIT or n_held < 1:
+        if not n_held:
             return self, None
-        candidates = generator.permutation(sample_rows(len(self), 10 * _MOST_VALIDATION_ROWS, generator))
+        candidates = generator.permutation(sample_rows(len(self), _MOST_CANDIDATES, generator))
         keys = self.subset(candidates).take(self.y)
         home = home_of(keys)
         keys = keys if keys.ndim == 1 else home.asarray(keys[:, 0], "float64")
@@ -71,7 +68,7 @@ class Dataset:
         """Random rows of X and their y, from all processes in proportion, and the same on each."""
         share = -(-most * len(self) // sum(processes.counts(len(self))))
         # Each process draws its own numbers, so the shared generator must not be the one to do it.
-        own = np.random.default_rng([generator.integers(2**63), processes.rank])
+        own = np.random.default_rng([int(generator.integers(2**63)), processes.rank])
         chosen = self.subset(sample_rows(len(self), share, own))
         X, y = chosen.take(self.X), chosen.take(self.y)
         if processes.size > 1:
@@ -96,6 +93,4 @@ class Dataset:
             return scaling.apply(rows, cascade.backend, cascade.dtype)
 
         arrays = self.X, self.y, self.weights
-        return Table(
-            cascade, *arrays, rows=self.rows, prepare_inputs=prepare, prepare_targets=self.encode, **options
-        )
+        return Table(cascade, *arrays, rows=self.rows, prepare_inputs=prepare, prepare_targets=self.encode, **options)

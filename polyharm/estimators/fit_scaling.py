@@ -49,9 +49,7 @@ def robust_columns(quantiles: np.ndarray, ranges: np.ndarray) -> Scaling:
     position = np.arange(m)[:, None]
     run_start = np.maximum.accumulate(position * (np.diff(quantiles, axis=0, prepend=-np.inf) > 0), axis=0)
     differing = 1 - np.sum(2 * (position - run_start) + 1, axis=0) / m**2
-    spread = np.where(
-        rare, np.arcsinh(ranges * rate) / 2**0.5, np.sqrt(z.var(axis=0) / np.maximum(differing, 1e-9))
-    )
+    spread = np.where(rare, np.arcsinh(ranges * rate) / 2**0.5, np.sqrt(z.var(axis=0) / np.maximum(differing, 1e-9)))
     return Scaling.of_columns(
         centre, rate, np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0), squash=True
     )
@@ -60,17 +58,11 @@ def robust_columns(quantiles: np.ndarray, ranges: np.ndarray) -> Scaling:
 def with_ramps(scaling: Scaling, quantiles: np.ndarray) -> Scaling:
     """Add soft steps along each column that has many values, so that a sharp change there is easy to learn."""
     z = np.arcsinh((quantiles - scaling.centre) * scaling.rate) * scaling.gain
-    levels = {
-        column: values
-        for column in range(z.shape[1])
-        if len(values := np.unique(z[:, column])) > _LEAST_LEVELS
-    }
+    levels = {column: values for column in range(z.shape[1]) if len(values := np.unique(z[:, column])) > _LEAST_LEVELS}
     per_column = min(_RAMPS_PER_COLUMN, _MOST_RAMPS // max(len(levels), 1))
     if not levels or per_column < 2:
         return scaling
-    knots = np.array(
-        [np.quantile(values, np.linspace(0.01, 0.99, per_column + 1)) for values in levels.values()]
-    )
+    knots = np.array([np.quantile(values, np.linspace(0.01, 0.99, per_column + 1)) for values in levels.values()])
     count = len(levels) * per_column
     return replace(
         scaling,
@@ -85,9 +77,7 @@ def with_ramps(scaling: Scaling, quantiles: np.ndarray) -> Scaling:
 def scaled(scaling: Scaling, backend: Backend, sample: Array, dtype: str) -> Array:
     """`Scaling.apply` on many rows, in chunks."""
     pieces = spans(sample.shape[0], max(64, backend.chunk_elements // len(scaling.mean)))
-    return backend.xp.concat(
-        backend.map(lambda span: scaling.apply(sample[span, :], backend, dtype), pieces, cost=1e6)
-    )
+    return backend.xp.concat(backend.map(lambda span: scaling.apply(sample[span, :], backend, dtype), pieces, cost=1e6))
 
 
 def centred(scaling: Scaling, backend: Backend, sample: Array, dtype: str) -> tuple[Scaling, Array]:
@@ -98,14 +88,12 @@ def centred(scaling: Scaling, backend: Backend, sample: Array, dtype: str) -> tu
     return replace(scaling, mean=backend.to_host(mean)[0] / scaling.mix), outputs
 
 
-def projection(
-    backend: Backend, features: Array, targets: Array, size: int, *, forced: bool
-) -> np.ndarray | None:
-    """The leading principal axes (n, size) of centred features.
+def projection(backend: Backend, features: Array, targets: Array, size: int, *, forced: bool) -> np.ndarray | None:
+    """A map (n, size) of centred features onto their leading principal axes.
 
     Unless `forced`, None if they miss much of the variance, or of what a linear model can predict.
     """
-    xp, r, n = backend.xp, *features.shape
+    xp, (r, n) = backend.xp, features.shape
     if r >= n:
         variances, axes = xp.linalg.eigh(backend.inner(features, features))
         variances, axes = xp.flip(variances), xp.flip(axes, axis=1)
@@ -113,15 +101,27 @@ def projection(
         _, singular, rows = xp.linalg.svd(features, full_matrices=False)
         variances, axes = singular * singular, rows.mT
     targets = targets - xp.mean(targets, axis=0)
-    covariances = xp.sum((axes.mT @ (features.mT @ targets)) ** 2, axis=1)
+    covariances = axes.mT @ (features.mT @ targets)
     variances, covariances = (backend.to_host(array).astype(np.float64) for array in (variances, covariances))
+    if not variances[0] > 0:
+        return None
     real = variances > 1e-5 * variances[0]
-    # Each axis explains this much by chance alone.
-    explained = (covariances / np.where(real, variances, 1) - float(xp.sum(targets * targets)) / r) * real
-    enough = all(np.sum(part[:size]) >= _LEAST_EXPLAINED * np.sum(part) for part in (variances, explained))
-    return (
-        backend.to_host(axes[:, : min(size, axes.shape[1])]).astype(np.float64) if forced or enough else None
-    )
+    by_chance = float(xp.sum(targets * targets)) / r  # what each axis explains of targets that it has nothing to do with
+    explained = (np.sum(covariances**2, axis=1) / np.where(real, variances, 1) - by_chance) * real
+    if not forced and any(np.sum(part[:size]) < _LEAST_EXPLAINED * np.sum(part) for part in (variances, explained)):
+        return None
+    leading = backend.to_host(axes[:, : min(size, axes.shape[1])])
+    return leading @ _metric(np.maximum(variances[:size], 1e-5 * variances[0]), covariances[:size])
+
+
+def _metric(variances: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """Evens out the axes a little, and doubles distances along the directions that a ridge regression uses."""
+    evening = (variances / variances[0]) ** -0.1
+    variances = variances * evening**2
+    slopes = covariances * (evening / (variances + 0.02 * variances.mean()))[:, None]
+    directions, strengths, _ = np.linalg.svd(slopes, full_matrices=False)
+    directions = directions[:, strengths > 1e-3 * strengths[0]]
+    return evening[:, None] * (np.eye(len(variances)) + directions @ directions.T)
 
 
 def unit_factor(backend: Backend, features: Array, norm: float) -> float:

@@ -40,8 +40,7 @@ class FittedModel(BaseEstimator):
             yield
         except BaseException:
             if vars(self).get("cascade_") is before.get("cascade_"):
-                vars(self).clear()
-                vars(self).update(before)
+                self.__dict__ = before
             raise
 
     def _read(self, X: Any) -> tuple[Array, Callable[[Array], Array]]:
@@ -60,9 +59,7 @@ class FittedModel(BaseEstimator):
         """Join ``function(span, scaled rows)`` over the rows; it holds `width` times a forward pass."""
         cascade, backend = self._cascade_for(data), self.cascade_.backend
         xp, layout = backend.xp, cascade.layout
-        most_rows = max(
-            64, min(layout.chunk_rows, 4 * backend.chunk_elements // len(self.scaling_.mean)) // width
-        )
+        most_rows = max(64, min(layout.chunk_rows, 4 * backend.chunk_elements // len(self.scaling_.mean)) // width)
         pieces = spans(
             data.shape[0],
             most_rows if data.shape[0] < layout.split_rows else min(most_rows, (data.shape[0] + 1) // 2),
@@ -76,9 +73,7 @@ class FittedModel(BaseEstimator):
             result = parts[0] if len(parts) == 1 else xp.concat(parts)
             if not xp.all(xp.isfinite(result)):
                 require_finite_features(self, data)
-                raise ValueError(
-                    "X has values so far beyond the training data that they overflow. Check their units."
-                )
+                raise ValueError("X has values so far beyond the training data that they overflow. Check their units.")
         return result
 
     def _in_user_units(self, cascade: Cascade, outputs: Array) -> Array:
@@ -107,9 +102,7 @@ class FittedModel(BaseEstimator):
         scale = backend.asarray(self.output_scale_[:, None], dtype)
 
         def chunk(span: slice, rows: Array) -> Array:
-            by_rows = self.scaling_.pull_back(
-                data[span, :], cascade.jacobian(rows, check_finite=False), cascade.dtype
-            )
+            by_rows = self.scaling_.pull_back(data[span, :], cascade.jacobian(rows, check_finite=False), cascade.dtype)
             return backend.asarray(by_rows, dtype) * scale
 
         return restore(self._shaped(self._over_chunks(data, chunk, width=2)))
@@ -126,9 +119,7 @@ class FittedModel(BaseEstimator):
         def pullback(cotangent: Any) -> Array:
             cotangent = cascade.per_output(cotangent, data.shape[0], "cotangent")
             with backend.scope():
-                seed = backend.asarray(cotangent, dtype) * backend.asarray(
-                    self.output_scale_ / largest, dtype
-                )
+                seed = backend.asarray(cotangent, dtype) * backend.asarray(self.output_scale_ / largest, dtype)
                 by_rows = self.scaling_.pull_back(data, through_cascade(seed)[:, None, :], cascade.dtype)
                 return restore(backend.asarray(by_rows[:, 0, :], dtype) * largest)
 

@@ -15,21 +15,15 @@ def choose_backend(setting: str | Backend | None, X: Any) -> Backend:
     return get_backend(setting or backend_of(X))
 
 
-def read_features(
-    estimator: Any, X: Any, backend: Backend, *, reset: bool
-) -> tuple[Array, Callable[[Array], Array]]:
+def read_features(estimator: Any, X: Any, backend: Backend, *, reset: bool) -> tuple[Array, Callable[[Array], Array]]:
     """X as a matrix of numbers, with its columns recorded or checked, and `admit`'s function for results."""
     given = X
-    if backend_of(X) is None and not (
-        isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
-    ):
+    if backend_of(X) is None and not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "fiub"):
         _refuse_other_columns(X)
         X = check_array(X, dtype="numeric", ensure_all_finite=False, estimator=estimator, input_name="X")
     data, restore = admit(X, backend, "X")
     if data.ndim != 2 or 0 in data.shape:
-        raise ValueError(
-            f"X has shape {tuple(data.shape)}. Reshape your data to (rows, features), neither of them 0."
-        )
+        raise ValueError(f"X has shape {tuple(data.shape)}. Reshape your data to (rows, features), neither of them 0.")
     plain = type(given) is np.ndarray and not hasattr(estimator, "feature_names_in_")
     if (
         reset or not plain or data.shape[1] != estimator.n_features_in_
@@ -47,23 +41,15 @@ def _refuse_other_columns(X: Any) -> None:
     """Name the first column that holds text or dates, which scikit-learn's messages don't."""
     if hasattr(X, "iloc") and X.ndim == 2:
         columns = [
-            (name, X.iloc[:, i])
-            for i, (name, dtype) in enumerate(X.dtypes.items())
-            if dtype.kind not in "fiubc"
+            (name, X.iloc[:, i]) for i, (name, dtype) in enumerate(X.dtypes.items()) if dtype.kind not in "fiubc"
         ]
-    elif (
-        isinstance(X, np.ndarray | list)
-        and (array := np.asarray(X)).ndim == 2
-        and array.dtype.kind in "OUSMm"
-    ):
+    elif isinstance(X, np.ndarray | list) and (array := np.asarray(X)).ndim == 2 and array.dtype.kind in "OUSMm":
         columns = list(enumerate(np.asarray(X, dtype=object).T))
     else:
         return
     for name, column in columns:
         if column.dtype.kind in "Mm":
-            raise ValueError(
-                f"Column {name!r} of X holds dates or durations: convert it to numbers, such as seconds."
-            )
+            raise ValueError(f"Column {name!r} of X holds dates or durations: convert it to numbers, such as seconds.")
         if (text := next((value for value in column if isinstance(value, str | bytes)), None)) is not None:
             raise ValueError(
                 f"Column {name!r} of X holds text, such as the string {text!r}. Convert numbers with pandas.to_numeric, "
@@ -90,14 +76,10 @@ def require_targets(estimator: Any, y: Any) -> None:
 def read_real_targets(y: Any, n_rows: int, backend: Backend) -> tuple[Array, bool]:
     """y as a finite matrix (r, s), and whether it was given flat."""
     if backend_of(y) is None:
-        y = host_array(
-            check_array(y, dtype="numeric", ensure_2d=False, ensure_all_finite=False, input_name="y"), "y"
-        )
+        y = host_array(check_array(y, dtype="numeric", ensure_2d=False, ensure_all_finite=False, input_name="y"), "y")
     data, _ = admit(y, backend, "y")
     if data.ndim not in (1, 2) or data.shape[0] != n_rows:
-        raise ValueError(
-            f"y has shape {tuple(data.shape)}, and X has {n_rows} rows: give one row of y for each."
-        )
+        raise ValueError(f"y has shape {tuple(data.shape)}, and X has {n_rows} rows: give one row of y for each.")
     matrix = data[:, None] if data.ndim == 1 else data
     if where := first_nonfinite(matrix):
         raise ValueError(f"y has NaN or infinity in row {where[0]}: drop that row.")

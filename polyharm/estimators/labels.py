@@ -55,9 +55,7 @@ def encode(labels: Array, classes: np.ndarray) -> Array:
     if backend_of(labels):
         labels = xp.astype(labels, xp.int8) if labels.dtype == xp.bool else labels
         found = xp.asarray(found, dtype=labels.dtype, device=home.device)
-    return xp.concat(
-        [xp.take(codes, xp.searchsorted(found, labels[span])) for span in spans(labels.shape[0], _CHUNK)]
-    )
+    return xp.concat([xp.take(codes, xp.searchsorted(found, labels[span])) for span in spans(labels.shape[0], _CHUNK)])
 
 
 def decode(codes: Array, classes: np.ndarray) -> Array:

@@ -67,9 +67,7 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         """Make one pass over these rows. The first call fixes the scaling of X and y."""
         return self._fit(X, y, sample_weight, incremental=True)
 
-    def _start_targets(
-        self, y: Any, n_rows: int, backend: Backend, processes: Processes, **declared: Any
-    ) -> None:
+    def _start_targets(self, y: Any, n_rows: int, backend: Backend, processes: Processes, **declared: Any) -> None:
         targets, self._flat = read_real_targets(y, n_rows, backend)
         self._output_dtype = "float32" if float_dtype(targets) == self.dtype == "float32" else "float64"
         weights = checked_weights(declared["sample_weight"], n_rows, backend)
@@ -106,17 +104,11 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
             np.where(constant, np.maximum(np.abs(offset), 1), scale),
         )
 
-    def _dataset(
-        self, X: Array, y: Any, weights: Array | None, backend: Backend, processes: Processes
-    ) -> Dataset:
+    def _dataset(self, X: Array, y: Any, weights: Array | None, backend: Backend, processes: Processes) -> Dataset:
         targets, _ = read_real_targets(y, X.shape[0], backend)
         if targets.shape[1] != len(self.output_scale_):
-            raise ValueError(
-                f"y has {targets.shape[1]} columns, and the model has {len(self.output_scale_)} targets."
-            )
-        offset, scale = (
-            backend.asarray(array, "float64") for array in (self.output_offset_, self.output_scale_)
-        )
+            raise ValueError(f"y has {targets.shape[1]} columns, and the model has {len(self.output_scale_)} targets.")
+        offset, scale = (backend.asarray(array, "float64") for array in (self.output_offset_, self.output_scale_))
         return Dataset(X, targets, weights, lambda rows: (backend.asarray(rows, "float64") - offset) / scale)
 
     def _calibrate(self, search: Search, chosen: Candidate) -> None:
@@ -127,9 +119,7 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
                 search.backend,
                 np.random.default_rng(search.seed),
             )
-            anchors, _ = search.training.sample(
-                anchor_count(cascade.copies), backend, search.processes, generator
-            )
+            anchors, _ = search.training.sample(anchor_count(cascade.copies), backend, search.processes, generator)
             X, y = search.validation.sample(CALIBRATION_ROWS, backend, search.processes, generator)
             anchors, X = (chosen.scaling.apply(rows, backend, cascade.dtype) for rows in (anchors, X))
             self._uncertainty = Uncertainty.fit(cascade, anchors, X, search.validation.encode(y))
@@ -157,8 +147,6 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         )
 
         def deviation(_: slice, rows: Array) -> Array:
-            return backend.asarray(
-                uncertainty.deviation(cascade, backend.asarray(rows, cascade.dtype)) * scale, dtype
-            )
+            return backend.asarray(uncertainty.deviation(cascade, backend.asarray(rows, cascade.dtype)) * scale, dtype)
 
         return predictions, restore(self._shaped(self._over_chunks(data, deviation, width=4)))

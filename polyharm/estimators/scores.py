@@ -29,19 +29,13 @@ class RegressorScore(RegressorMixin):
             truth = home.asarray(read_real_targets(y, n_rows, home)[0], "float64")
             predicted = xp.reshape(home.asarray(predicted, "float64"), (n_rows, -1))
             if predicted.shape != truth.shape:
-                raise ValueError(
-                    f"y has {truth.shape[1]} columns, and the model has {predicted.shape[1]} targets."
-                )
+                raise ValueError(f"y has {truth.shape[1]} columns, and the model has {predicted.shape[1]} targets.")
             weights = checked_weights(sample_weight, n_rows, home)
-            weights = (
-                xp.ones_like(truth[:, :1]) if weights is None else home.asarray(weights, "float64")[:, None]
-            )
+            weights = xp.ones_like(truth[:, :1]) if weights is None else home.asarray(weights, "float64")[:, None]
             mean = xp.sum(weights * truth, axis=0) / xp.sum(weights)
             missed, total = (
                 home.to_host(xp.sum(weights * (truth - guess) ** 2, axis=0)) for guess in (predicted, mean)
             )
         # A constant target scores 1 if it is met and 0 if not, as in scikit-learn.
-        scores = [
-            1 - m / t if t else float(m == 0) for m, t in zip(missed.tolist(), total.tolist(), strict=True)
-        ]
+        scores = [1 - m / t if t else float(m == 0) for m, t in zip(missed.tolist(), total.tolist(), strict=True)]
         return sum(scores) / len(scores)

@@ -78,9 +78,7 @@ class Search:
             pilots = (self._pilot(scaling) for scaling in scalings)
             pilot = min(
                 pilots,
-                key=lambda one: (
-                    one.result.best_score * (settings.RAMP_MARGIN if one.scaling.has_ramps else 1)
-                ),
+                key=lambda one: one.result.best_score * (settings.RAMP_MARGIN if one.scaling.has_ramps else 1),
             )
             ratio = settings.ratio_for(pilot.result.best_score / self._trivial_loss(), self.n_outputs)
             scaling = pilot.scaling.mixed(self._relevance(pilot)) if self.options.scaling else pilot.scaling
@@ -120,9 +118,7 @@ class Search:
                 return [replace(centred, mix=axes)]
         if not options.scaling:
             return [plain]
-        chosen = {"robust": [plain], "ramps": [ramped], "auto": dict.fromkeys([plain, ramped])}[
-            options.scaling
-        ]
+        chosen = {"robust": [plain], "ramps": [ramped], "auto": dict.fromkeys([plain, ramped])}[options.scaling]
         return [fit_scaling.centred(scaling, backend, self._sample, options.dtype)[0] for scaling in chosen]
 
     def _candidate(self, scaling: Scaling, n_points: int, ratio: float) -> Candidate:
@@ -179,11 +175,7 @@ class Search:
 
     def _train(self, candidate: Candidate, **extra: Any) -> None:
         options = self.options
-        stopping = (
-            settings.stopping(candidate.training.steps, options.early_stopping)
-            if candidate.validation
-            else None
-        )
+        stopping = settings.stopping(candidate.training.steps, options.early_stopping) if candidate.validation else None
         run = Run(
             candidate.optimizer,
             candidate.training,
@@ -216,9 +208,7 @@ class Search:
     def _relevance(self, pilot: Candidate) -> np.ndarray:
         """A factor for each of the pilot's inputs: the root mean square of its outputs' gradient by it."""
         backend, cascade = self.backend, pilot.result.cascade
-        rows = pilot.scaling.apply(
-            self._sample[: min(2000, self._sample.shape[0]), :], backend, cascade.dtype
-        )
+        rows = pilot.scaling.apply(self._sample[: min(2000, self._sample.shape[0]), :], backend, cascade.dtype)
         outputs, pullback = cascade.vjp(rows)
         # Random signs sum the outputs' squared gradients, on average, in one pass.
         gradients = pullback(self._generator.choice([-1.0, 1.0], outputs.shape))

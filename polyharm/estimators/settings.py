@@ -6,7 +6,7 @@ from typing import Any
 
 from ..training.callbacks import EarlyStopping
 
-PROJECTED_WIDTH = 128
+PROJECTED_WIDTH = 160
 #: The root-mean-square norm of scaled rows.
 ROW_NORM = 1.1
 #: The smoothing of a first constellation's points.
@@ -49,15 +49,11 @@ class Settings:
     sample: float
 
 
-def settle(
-    options: Any, n_rows: int, n_outputs: int, projected: bool, incremental: bool, classes: bool
-) -> Settings:
+def settle(options: Any, n_rows: int, n_outputs: int, projected: bool, incremental: bool, classes: bool) -> Settings:
     """The parameters in `options`, with each "auto" replaced."""
     outputs = options.outputs
     if is_auto(outputs):
-        outputs = (
-            "independent" if n_outputs <= (_MOST_CLASS_COPIES if classes else _MOST_COPIES) else "shared"
-        )
+        outputs = "independent" if n_outputs <= (_MOST_CLASS_COPIES if classes else _MOST_COPIES) else "shared"
     copies = n_outputs if outputs == "independent" else 1
     # A row's cost follows copies × width × batch size, so more copies get less of the other two.
     widths: tuple[int, ...]
@@ -79,19 +75,21 @@ def settle(
     # A first batch is too little to place points by.
     n_points = 0 if incremental else min(n_rows, 1000 if n_rows * n_outputs > 25_000 else 600)
     automatic = Settings(outputs, widths, n_points, batch_size, max_epochs, 0.1 if projected else 0.0, sample)
-    given = {name: value for name in vars(automatic) if not is_auto(value := getattr(options, name, "auto"))}
-    return replace(automatic, **(given | ({"max_epochs": 1} if incremental else {})))
+    given: dict[str, Any] = {
+        name: value for name in vars(automatic) if not is_auto(value := getattr(options, name, "auto"))
+    }
+    chosen = replace(automatic, **given)
+    return replace(chosen, max_epochs=1) if incremental else chosen
+
+
+def validation_rows(n_rows: int, share: float, n_outputs: int) -> int:
+    """How many rows to hold out. With more outputs, each row says more."""
+    return min(int(share * n_rows), 4000 if n_outputs <= 3 else 2000) if n_rows >= 50 else 0
 
 
 def loss_for(n_classes: int) -> str:
     """The classifier's loss."""
-    return (
-        "squared_hinge"
-        if n_classes == 2
-        else "squared"
-        if n_classes <= _MOST_CLASS_COPIES
-        else "cross_entropy"
-    )
+    return "squared_hinge" if n_classes == 2 else "squared" if n_classes <= _MOST_CLASS_COPIES else "cross_entropy"
 
 
 def pilot_steps(n_rows: int, copies: int, batch_size: int) -> int:

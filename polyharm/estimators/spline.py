@@ -127,10 +127,7 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
             variance = points.kernel.c - backend.column_sums(kernel * solve(kernel))[0, ...].mT
             # Far from the points the kernel stops being a covariance. The squared distance bounds it from below.
             outside = xp.sqrt(xp.sum(rows * rows, axis=1, keepdims=True)) - 1
-            return (
-                xp.sqrt(xp.maximum(variance, xp.maximum(outside, 0 * outside) ** 2) + points.sigma2)
-                * amplitude
-            )
+            return xp.sqrt(xp.maximum(variance, xp.maximum(outside, 0 * outside) ** 2) + points.sigma2) * amplitude
 
         return deviation
 
@@ -144,13 +141,11 @@ def _merge_repeats(points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, 
 
 def _kernel_matrix(points: np.ndarray, backend: Backend) -> Array:
     """φ(M_CC), as (1, k, k)."""
-    expansion = Points(points, sigma2=1.0).on(
-        backend, "float64"
-    )  # K doesn't depend on σ², which allows repeats
+    expansion = Points(points, sigma2=1.0).on(backend, "float64")  # K doesn't depend on σ², which allows repeats
     rows = Rows(backend.asarray(points, "float64"), points.shape[1], backend, "float64")
-    return rows.apply(
-        lambda x: expansion.expand(x)[0].mT, Layout.plain(len(points), backend), check_finite=False
-    )[None, ...]
+    return rows.apply(lambda x: expansion.expand(x)[0].mT, Layout.plain(len(points), backend), check_finite=False)[
+        None, ...
+    ]
 
 
 def _least_leave_one_out(backend: Backend, matrix: Array, values: Array, least: float) -> float:

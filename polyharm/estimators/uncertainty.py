@@ -70,9 +70,7 @@ class Uncertainty:
         backend, xp = cascade.backend, cascade.backend.xp
         anchors, inverse = self.prepare(cascade)
         problem, outputs = _linearised(cascade, rows)
-        cross, prior = (
-            backend.asarray(array, "float64") for array in (anchors.gram_with(problem), problem.diagonal())
-        )
+        cross, prior = (backend.asarray(array, "float64") for array in (anchors.gram_with(problem), problem.diagonal()))
         posterior = xp.maximum(prior - backend.column_sums(cross * (inverse @ cross)), 1e-5 * prior)
         outputs = backend.asarray(outputs, "float64")
         columns = (
@@ -120,9 +118,7 @@ def _likeliest(features: np.ndarray, squared_errors: np.ndarray) -> np.ndarray:
 
     bounds = np.repeat([(-20, 20), (_LEAST_POWER, 3), (0, 3), (-5, 5)], s, axis=0)
     start = np.repeat(prior, s, axis=1).ravel()
-    coefficients = minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": 40}).x.reshape(
-        4, s
-    )
+    coefficients = minimize(objective, start, jac=True, bounds=bounds, options={"maxiter": 40}).x.reshape(4, s)
     # Errors are seldom Gaussian, so the level is moved as far as it takes for 90% intervals to cover 88–92%.
     ratios = squared_errors / np.exp(np.einsum("rfs,fs->rs", centred, coefficients))
     level = np.clip(ratios.mean(axis=0), *np.quantile(ratios, [0.88, 0.92], axis=0) / _Z_90**2)

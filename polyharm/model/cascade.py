@@ -114,9 +114,7 @@ class Cascade:
     def with_values(self, values: Sequence[Any]) -> "Cascade":
         """A cascade with these constellations and copies of new `values`."""
         if len(values) != len(self.packages):
-            raise ValueError(
-                f"There are {len(values)} arrays for {len(self.packages)} packages: give one each."
-            )
+            raise ValueError(f"There are {len(values)} arrays for {len(self.packages)} packages: give one each.")
         packages = [
             Package(old.constellation, new, dtype=self.dtype, backend=self.backend)
             for old, new in zip(self.packages, values, strict=True)

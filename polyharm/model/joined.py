@@ -74,6 +74,4 @@ class _JoinedExpansion(Expansion):
         return self._by_part(x, self._trend.to_paper, self._detail.to_paper)
 
     def _by_part(self, x: Array, on_trend: Any, on_detail: Any) -> Array:
-        return self.backend.xp.concat(
-            [on_trend(x[..., : self._cut]), on_detail(x[..., self._cut :])], axis=-1
-        )
+        return self.backend.xp.concat([on_trend(x[..., : self._cut]), on_detail(x[..., self._cut :])], axis=-1)

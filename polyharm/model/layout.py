@@ -61,6 +61,4 @@ class Layout(NamedTuple):
 
     def chunks(self, n_rows: int) -> list[slice]:
         """The slices that `n_rows` rows are worked on in."""
-        return spans(
-            n_rows, self.chunk_rows if n_rows < self.split_rows else min(self.chunk_rows, (n_rows + 1) // 2)
-        )
+        return spans(n_rows, self.chunk_rows if n_rows < self.split_rows else min(self.chunk_rows, (n_rows + 1) // 2))

@@ -45,9 +45,7 @@ class Octahedron(Constellation):
         return _expansion(self, backend, dtype)
 
 
-def _radial(
-    xp: Any, squared_norm: Array, tiny: Array, one: Array, b: Array, margin: Array
-) -> tuple[Array, ...]:
+def _radial(xp: Any, squared_norm: Array, tiny: Array, one: Array, b: Array, margin: Array) -> tuple[Array, ...]:
     """The functions of ρ = |x|² and p = ρ + 1."""
     rho = squared_norm + tiny
     p = rho + one
@@ -170,9 +168,7 @@ class _OctahedronExpansion(Expansion):
 
     def from_paper(self, x: Array) -> Array:
         minus, plus = x[..., 1 : self._n + 1], x[..., self._n + 1 :]
-        return self.backend.xp.concat(
-            [x[..., :1], (plus - minus) * _ROOT_HALF, (plus + minus) * _ROOT_HALF], axis=-1
-        )
+        return self.backend.xp.concat([x[..., :1], (plus - minus) * _ROOT_HALF, (plus + minus) * _ROOT_HALF], axis=-1)
 
     def to_paper(self, x: Array) -> Array:
         return self.from_paper(x)  # the rotation is a reflection, and its own inverse

@@ -120,9 +120,7 @@ class Package:
             return self._as_given(self.expansion.paper_coefficients(self.feature_coefficients), "float64")
 
     def _as_given(self, transposed: Array, dtype: str) -> Array:
-        return self.backend.asarray(
-            (transposed if self._stacked else transposed[0, ...]).mT, dtype, copy=True
-        )
+        return self.backend.asarray((transposed if self._stacked else transposed[0, ...]).mT, dtype, copy=True)
 
     def __call__(self, X: Any) -> Array:
         """Outputs (r, n_out) for rows X (r, n), or (copies, r, n_out) if the values have copies."""

@@ -39,9 +39,7 @@ class Points(Constellation):
     def __init__(self, points: Any, sigma2: float = 0.0, *, kernel: Kernel = Kernel()) -> None:
         self._points = np.array(host_array(on_host(points), "points"), dtype=np.float64, order="C")
         if self._points.ndim != 2 or self._points.size == 0:
-            raise ValueError(
-                f"points has shape {self._points.shape}: give (points, inputs), neither of them 0."
-            )
+            raise ValueError(f"points has shape {self._points.shape}: give (points, inputs), neither of them 0.")
         require_finite(self._points, "points")
         self.n_points, self.n_inputs = self._points.shape
         if self.n_points > MOST_POINTS:
@@ -82,7 +80,7 @@ class Points(Constellation):
             # Not scipy.linalg.inv, which in SciPy 1.17 can crash on such a matrix.
             try:
                 inverse = np.linalg.inv(matrix)
-                condition = np.linalg.norm(matrix, 1) * np.linalg.norm(inverse, 1)
+                condition = float(np.linalg.norm(matrix, 1) * np.linalg.norm(inverse, 1))
             except np.linalg.LinAlgError:
                 condition = np.inf
         if not condition < 1e16:

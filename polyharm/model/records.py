@@ -38,13 +38,9 @@ def _constellation_from(record: dict[str, Any]) -> Constellation:
 
 def cascade_record(cascade: Cascade) -> list[dict[str, Any]]:
     """A record for each package. Weights are kept as they are, because rotating them to `values` would round them."""
-    return [
-        {"constellation": _constellation_record(p.constellation), **p.host_arrays()} for p in cascade.packages
-    ]
+    return [{"constellation": _constellation_record(p.constellation), **p.host_arrays()} for p in cascade.packages]
 
 
 def cascade_from(records: list[dict[str, Any]], backend: Backend) -> Cascade:
     """The inverse of `cascade_record`."""
-    return Cascade(
-        Package.from_host_arrays(_constellation_from(r["constellation"]), r, backend) for r in records
-    )
+    return Cascade(Package.from_host_arrays(_constellation_from(r["constellation"]), r, backend) for r in records)

@@ -50,9 +50,7 @@ class Rows:
         """Some of the rows on the backend, as (n, rows)."""
         return self.backend.transposed(self.backend.asarray(self.data[span, :], self.dtype, copy=copy))
 
-    def apply(
-        self, function: Callable[[Array], Array], layout: Layout, *, check_finite: bool = True
-    ) -> Array:
+    def apply(self, function: Callable[[Array], Array], layout: Layout, *, check_finite: bool = True) -> Array:
         """Join ``function((n, rows)) -> (rows, ...)`` over chunks."""
         return self.join(lambda span: function(self.features_major(span)), layout, check_finite=check_finite)
 

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..backends import Array, Backend, home_of
 from ..backends.placement import admit, first_nonfinite, require_finite
 from ..errors import DivergenceError
@@ -32,9 +34,7 @@ class Batch:
     processes: Processes = ALONE
 
     @classmethod
-    def of(
-        cls, cascade: Cascade, inputs: Array, targets: Array, weights: Array | None, **extra: Any
-    ) -> "Batch":
+    def of(cls, cascade: Cascade, inputs: Array, targets: Array, weights: Array | None, **extra: Any) -> "Batch":
         """Move checked rows to the cascade."""
         place, dtype = cascade.backend.asarray, cascade.dtype
         weights = None if weights is None else place(weights, dtype)[:, None]
@@ -57,16 +57,12 @@ def checked_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array 
         return None
     weights, _ = admit(sample_weight, backend, "sample_weight")
     if tuple(weights.shape) != (n_rows,):
-        raise ValueError(
-            f"sample_weight has shape {tuple(weights.shape)}: give ({n_rows},), one for each row."
-        )
+        raise ValueError(f"sample_weight has shape {tuple(weights.shape)}: give ({n_rows},), one for each row.")
     source = home_of(weights)
     with source.scope():
         as_float = source.asarray(weights, float_dtype(weights))
         if not source.xp.all((as_float >= 0) & (as_float < math.inf)):
-            raise ValueError(
-                "sample_weight has a negative, NaN or infinite entry: give weights of 0 or more."
-            )
+            raise ValueError("sample_weight has a negative, NaN or infinite entry: give weights of 0 or more.")
     return as_float
 
 
@@ -81,10 +77,11 @@ class Pass:
 
     Attributes:
         outputs: (r, s).
+        weights: (r, 1), or None for ones.
     """
 
     def __init__(self, cascade: Cascade, batch: Batch) -> None:
-        self.cascade, self.batch = cascade, batch
+        self.cascade, self.batch, self.weights = cascade, batch, batch.weights
         backend, n_rows = cascade.backend, batch.inputs.shape[0]
         self._spans = cascade.layout.chunks(n_rows)
         self._cost = self._spans[0].stop * cascade.layout.row_cost
@@ -119,14 +116,32 @@ class Pass:
         for name, data in [("X", batch.inputs), ("T", batch.targets)]:
             # The kernel multiplies a squared norm by its logarithm, which is below 1000.
             if where := first_nonfinite(1e3 * cascade.backend.xp.sum(data * data, axis=1, keepdims=True)):
-                raise ValueError(
-                    f"The norm of row {where[0]} of {name} overflows {cascade.dtype}: scale it to near 1."
-                )
+                raise ValueError(f"The norm of row {where[0]} of {name} overflows {cascade.dtype}: scale it to near 1.")
         raise DivergenceError(
             f"The cascade's outputs overflow {cascade.dtype}. Scale the inputs to a norm near 1, "
             "and take smaller steps: raise alpha, or lower the rate.",
             cascade,
         )
+
+    def keep(self, rows: np.ndarray, factors: np.ndarray) -> None:
+        """Drop all but some sorted `rows`, and multiply their weights by `factors`."""
+        backend, batch = self.cascade.backend, self.batch
+
+        def columns(item: Any, chosen: np.ndarray) -> Any:
+            if isinstance(item, list | tuple):
+                return [columns(part, chosen) for part in item]
+            return None if item is None else backend.take_columns(item, chosen)
+
+        bounds = np.searchsorted(rows, [(span.start, span.stop) for span in self._spans]).tolist()
+        pairs = [(old, slice(*new)) for old, new in zip(self._spans, bounds, strict=True) if new[0] < new[1]]
+        traces = backend.map(
+            lambda pair: columns(self._traces[pair[0].start], rows[pair[1]] - pair[0].start), pairs, cost=self._cost
+        )
+        self._spans = [new for _, new in pairs]
+        self._traces = {span.start: trace for span, trace in zip(self._spans, traces, strict=True)}
+        self.outputs = backend.take_rows(self.outputs, rows)
+        weights = backend.asarray(factors[:, None], self.cascade.dtype)
+        self.weights = weights if batch.weights is None else weights * backend.take_rows(batch.weights, rows)
 
     def linearise(self, sensitivity: Array) -> LinearProblem:
         """Walk back from G of the last package, given as (r, s). It can be done once."""

@@ -40,9 +40,7 @@ def noise_scale(cascade: Cascade, batch: Batch, loss: Loss) -> float:
     problem = forward.linearise(forward.score(loss)[1].gradient)
     diagonal = problem.diagonal()
     mean_square = float(xp.sum(diagonal)) / r
-    square_of_mean = (
-        sum(float(xp.sum(g * g)) for g in problem.apply_transposed(xp.ones_like(diagonal))) / r**2
-    )
+    square_of_mean = sum(float(xp.sum(g * g)) for g in problem.apply_transposed(xp.ones_like(diagonal))) / r**2
     # A sample's mean holds some of the noise. Taking it out leaves unbiased estimates of both.
     noise = (mean_square - square_of_mean) * r / max(r - 1, 1)
     signal = square_of_mean - noise / r

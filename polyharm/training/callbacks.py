@@ -49,9 +49,7 @@ class WithinEpsilon:
         home = home_of(outputs)
         xp = home.xp
         if tuple(outputs.shape) != tuple(targets.shape) or outputs.shape[1] < 2:
-            raise ValueError(
-                "The ε-criterion needs outputs and one-hot targets of one shape, with 2 or more columns."
-            )
+            raise ValueError("The ε-criterion needs outputs and one-hot targets of one shape, with 2 or more columns.")
         own = home.asarray(targets, "float64") > 0.5
         points = xp.exp(log_softmax(xp, outputs)) if self.softmax else outputs
         distances = xp.sum(points * points, axis=1, keepdims=True) - 2 * points + 1  # squared, to each e_j

@@ -56,23 +56,14 @@ class Recorder:
         path, backend = self._checkpoint.path, start.latest.backend
         tree = read_tree(path) if Path(path).exists() else None
         # This also holds rank 0 back from writing until all have read.
-        if (
-            len(
-                set(self._processes.counts(-1 if tree is None else tree.get("progress", {}).get("steps", -1)))
-            )
-            > 1
-        ):
-            raise ValueError(
-                f"The processes see different files at {path}: put it where all of them can read it."
-            )
+        if len(set(self._processes.counts(-1 if tree is None else tree.get("progress", {}).get("steps", -1)))) > 1:
+            raise ValueError(f"The processes see different files at {path}: put it where all of them can read it.")
         if tree is None:
             self.save(start)  # a path that can't be written fails now, not an hour in
             return start
         if tree["kind"] != "checkpoint":
             raise FileFormatError(f"{path} holds a saved model, not a checkpoint: give another path.")
-        if changed := [
-            name for name, value in self._fingerprint.items() if tree["fingerprint"].get(name) != value
-        ]:
+        if changed := [name for name, value in self._fingerprint.items() if tree["fingerprint"].get(name) != value]:
             raise ValueError(
                 f"{path} is from a run with other {' and '.join(changed)}, so it can't be resumed. "
                 "Repeat the original call, or delete the file to start again."
@@ -82,10 +73,8 @@ class Recorder:
             arrays = (backend.asarray(package["weights"], start.latest.dtype) for package in record or ())
             return start.latest.with_weights(arrays) if record else None
 
-        moments = tuple(
-            backend.asarray(moment, start.latest.dtype) for moment in tree["state"].pop("moments")
-        )
-        cascades = {name: cascade(tree[name]) for name in _CASCADES}
+        moments = tuple(backend.asarray(moment, start.latest.dtype) for moment in tree["state"].pop("moments"))
+        cascades: dict[str, Any] = {name: cascade(tree[name]) for name in _CASCADES}
         return replace(start, state=State(**tree["state"], moments=moments), **cascades, **tree["progress"])
 
     def save_if_due(self, result: Result) -> None:
@@ -97,8 +86,7 @@ class Recorder:
         """Save now. Only rank 0 writes."""
         if self._processes.rank == 0:
             progress, state = (
-                {field.name: getattr(item, field.name) for field in fields(item)}
-                for item in (result, result.state)
+                {field.name: getattr(item, field.name) for field in fields(item)} for item in (result, result.state)
             )
             del progress["state"]
             state["moments"] = [result.latest.backend.to_host(moment) for moment in state["moments"]]

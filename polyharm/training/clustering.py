@@ -42,12 +42,8 @@ def kmeans(backend: Backend, rows: Array, n_clusters: int, generator: np.random.
         sizes = sizes[sizes > 0]  # a centre that repeats another gets no rows
         # The standard has no scatter, so each cluster's sum is a difference of running sums.
         in_order = backend.asarray(backend.take_rows(rows, np.argsort(labels, kind="stable")), "float64")
-        sums = backend.take_rows(
-            xp.cumulative_sum(in_order, axis=0, include_initial=True), np.r_[0, np.cumsum(sizes)]
-        )
-        centres = xp.astype(
-            (sums[1:, :] - sums[:-1, :]) / backend.asarray(sizes[:, None], "float64"), rows.dtype
-        )
+        sums = backend.take_rows(xp.cumulative_sum(in_order, axis=0, include_initial=True), np.r_[0, np.cumsum(sizes)])
+        centres = xp.astype((sums[1:, :] - sums[:-1, :]) / backend.asarray(sizes[:, None], "float64"), rows.dtype)
     return centres
 
 
@@ -61,9 +57,7 @@ class _Clusters:
             raise ValueError(f"X has shape {tuple(self.data.shape)}: give (rows, features).")
         require_finite(self.data, "X")
         generator = np.random.default_rng(seed)
-        self.sampled = sample_rows(
-            self.data.shape[0], _ROWS_PER_CLUSTER * count("n_clusters", n_clusters), generator
-        )
+        self.sampled = sample_rows(self.data.shape[0], _ROWS_PER_CLUSTER * count("n_clusters", n_clusters), generator)
         sample = backend.asarray(backend.take_rows(self.data, self.sampled), "float64")
         self._mean = backend.xp.mean(sample, axis=0)
         self.sample = self._centred(sample)

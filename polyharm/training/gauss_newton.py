@@ -62,11 +62,9 @@ class GaussNewton(Optimizer):
         return self._plan(cascade, n_rows, _FEWEST_ITERATIONS).spare_bytes
 
     def advance(self, cascade: Cascade, batch: Batch, state: State) -> tuple[Cascade, Report]:
-        backend, xp = cascade.backend, cascade.backend.xp
-        processes = batch.processes
+        xp, processes = cascade.backend.xp, batch.processes
         forward, loss, terms = self._forward(cascade, batch, state)
-        batch = forward.batch
-        counts = processes.counts(batch.inputs.shape[0])
+        counts = processes.counts(forward.outputs.shape[0])
         # All processes must make one plan.
         n_rows, sharded = max(counts), processes.size > 1
         plan = self._plan(cascade, n_rows, _FEWEST_ITERATIONS, sharded=sharded)
@@ -74,8 +72,8 @@ class GaussNewton(Optimizer):
         # Scaling a row's equation by the root of its weighted curvature leaves plain least squares.
         scale = xp.sqrt(0.5 * terms.curvature)
         residual = -0.5 * terms.gradient / (scale + TINY)  # ΔL
-        if batch.weights is not None:
-            roots = xp.sqrt(batch.weights)
+        if forward.weights is not None:
+            roots = xp.sqrt(forward.weights)
             scale, residual = scale * roots, residual * roots
         if cascade.outputs == "shared":
             direction = self._direction(cascade, residual, state, sum(counts[: processes.rank]))
@@ -111,9 +109,7 @@ class GaussNewton(Optimizer):
         xp = cascade.backend.xp
         if self.shared == "objective":
             return residual / (xp.sqrt(xp.sum(residual * residual, axis=1, keepdims=True)) + TINY)
-        chosen = state.generator().integers(residual.shape[1], size=(rows_before + residual.shape[0], 1))[
-            rows_before:
-        ]
+        chosen = state.generator().integers(residual.shape[1], size=(rows_before + residual.shape[0], 1))[rows_before:]
         return cascade.backend.asarray(chosen == np.arange(residual.shape[1]), cascade.dtype)  # (33)
 
     def _alpha(
@@ -122,11 +118,10 @@ class GaussNewton(Optimizer):
         """α for each copy, as (c, 1, 1), and if it is relative, its ratio to the mean diagonal."""
         backend, xp, alpha, factor = cascade.backend, cascade.backend.xp, self.alpha, 1 / state.pace
         if isinstance(alpha, ScheduledAlpha):
-            alpha, factor = alpha.alpha, factor / alpha.schedule(state.step)
+            factor /= alpha.schedule(state.step)
+            alpha = alpha.alpha
         if not isinstance(alpha, RelativeAlpha):
-            return xp.full(
-                (cascade.copies, 1, 1), alpha * factor, dtype=scale.dtype, device=backend.device
-            ), None
+            return xp.full((cascade.copies, 1, 1), alpha * factor, dtype=scale.dtype, device=backend.device), None
         # The mean is weighted as the rows are, so rows that a hinge has dropped don't lower it.
         trace = problem.processes.sum(xp.sum(problem.diagonal(), axis=-1, keepdims=True))
         weight = problem.processes.sum(xp.sum(cascade.by_copy(scale * scale), axis=(1, 2), keepdims=True))

@@ -54,12 +54,8 @@ class Run:
         cascade = result.latest
         spare_bytes = self.optimizer.spare_memory(cascade, self.source.batch_rows)
         if self.processes.size > 1 and len(set(self.processes.gather(str(self._settings(result))))) > 1:
-            raise ValueError(
-                "The processes differ in their starting cascade or settings: give all the same ones."
-            )
-        self._recorder = self.checkpoint and Recorder(
-            self.checkpoint, self._fingerprint(result), self.processes
-        )
+            raise ValueError("The processes differ in their starting cascade or settings: give all the same ones.")
+        self._recorder = self.checkpoint and Recorder(self.checkpoint, self._fingerprint(result), self.processes)
         with cascade.backend.scope(own_threads=True):
             # A run that may be resumed always caches, so that a longer budget doesn't change its rounding.
             if self._recorder or min(self.epochs * self.source.steps, self.steps) > self.source.steps:
@@ -93,9 +89,7 @@ class Run:
         ) as bar:
             while not (reason := self._result.stopped or self._spent_budget() or self._take_steps(bar)):
                 self._result = self._end_epoch(self._result)
-                bar.set_postfix(
-                    {k: v for k, v in self._result.history[-1].items() if k not in ("step", "seconds")}
-                )
+                bar.set_postfix({k: v for k, v in self._result.history[-1].items() if k not in ("step", "seconds")})
         # Saved before a part of an epoch is closed, so that a larger budget can carry on with it.
         if self._recorder:
             self._recorder.save(self._result)
@@ -115,9 +109,7 @@ class Run:
     def _take_steps(self, bar: tqdm) -> str | None:
         """Finish the epoch, or return the reason why not."""
         result = self._result
-        generator = np.random.default_rng(
-            [self.seed, result.state.step - result.position, 0, self.processes.rank]
-        )
+        generator = np.random.default_rng([self.seed, result.state.step - result.position, 0, self.processes.rank])
         with result.latest.backend.scope(own_threads=True):
             for batch in self.source.epoch(generator, result.position):
                 # One assignment, so that Ctrl-C always finds a whole step.

@@ -57,9 +57,7 @@ class SquaredHinge(Loss):
 
     def check_targets(self, xp: Any, targets: Array) -> None:
         if not xp.all((targets == 1) | (targets == -1)):
-            raise ValueError(
-                "The squared hinge needs targets of +1 and -1: for one-hot rows, give 2 * T - 1."
-            )
+            raise ValueError("The squared hinge needs targets of +1 and -1: for one-hot rows, give 2 * T - 1.")
 
 
 @dataclass(frozen=True)
@@ -94,9 +92,7 @@ class _Divergence(Loss):
             raise ValueError(f"smoothing is {self.smoothing}: give a share between 0 and 1.")
 
     @abstractmethod
-    def _value_and_gradient(
-        self, xp: Any, p: Array, smoothed: Array, log_ratio: Array
-    ) -> tuple[Array, Array]: ...
+    def _value_and_gradient(self, xp: Any, p: Array, smoothed: Array, log_ratio: Array) -> tuple[Array, Array]: ...
 
     def evaluate(self, xp: Any, outputs: Array, targets: Array) -> LossTerms:
         if outputs.shape[1] == 1:
@@ -126,9 +122,7 @@ class _Divergence(Loss):
 class KL(_Divergence):
     """KL(softmax(outputs) ‖ smoothed targets), the lecture's equation (4)."""
 
-    def _value_and_gradient(
-        self, xp: Any, p: Array, smoothed: Array, log_ratio: Array
-    ) -> tuple[Array, Array]:
+    def _value_and_gradient(self, xp: Any, p: Array, smoothed: Array, log_ratio: Array) -> tuple[Array, Array]:
         value = p * log_ratio
         return value, value - p * xp.sum(value, axis=1, keepdims=True)
 
@@ -137,9 +131,7 @@ class KL(_Divergence):
 class CrossEntropy(_Divergence):
     """KL(smoothed targets ‖ softmax(outputs)): the cross-entropy, less its least value."""
 
-    def _value_and_gradient(
-        self, xp: Any, p: Array, smoothed: Array, log_ratio: Array
-    ) -> tuple[Array, Array]:
+    def _value_and_gradient(self, xp: Any, p: Array, smoothed: Array, log_ratio: Array) -> tuple[Array, Array]:
         return -smoothed * log_ratio, p - smoothed
 
 

@@ -12,7 +12,7 @@ from ..backends import Array
 from ..model import Cascade
 from .batch import Batch, Pass, checked_weights
 from .losses import Loss, LossTerms, as_loss
-from .sampled import sampled_batch
+from .sampled import sample_rows_by_gradient
 from .solvers import SolverStatistics
 
 
@@ -113,11 +113,10 @@ class Optimizer(ABC):
         forward = Pass(cascade, batch)
         loss, terms = forward.score(self.loss)
         if self.sample < 1:
-            forward = Pass(
-                cascade,
-                sampled_batch(cascade.backend, batch, terms.gradient, self.sample, state.generator(2)),
-            )
-            terms = self.loss.evaluate(cascade.backend.xp, forward.outputs, forward.batch.targets)
+            backend, generator = cascade.backend, state.generator(2)
+            rows, factors = sample_rows_by_gradient(backend, terms.gradient, batch.weights, self.sample, generator)
+            forward.keep(rows, factors)
+            terms = LossTerms(*(backend.take_rows(term, rows) for term in terms))
         return forward, loss, terms
 
     @abstractmethod

@@ -52,10 +52,7 @@ class LinearProblem:
         """The problem of some copies alone."""
         if copies.stop - copies.start == self.copies:
             return self
-        blocks = [
-            [(h if h.ndim == 2 else h[copies, ...], g[copies, ...]) for h, g in block]
-            for block in self.blocks
-        ]
+        blocks = [[(h if h.ndim == 2 else h[copies, ...], g[copies, ...]) for h, g in block] for block in self.blocks]
         part = LinearProblem(self.backend, blocks, self.processes)
         part._shared_gram = self._shared_gram
         return part
@@ -63,9 +60,7 @@ class LinearProblem:
     def head(self, most_rows: int) -> "LinearProblem":
         """The problem of the first few rows alone."""
         rows = slice(0, min(most_rows, self._spans[0].stop))
-        return LinearProblem(
-            self.backend, [[(h[..., rows], g[..., rows]) for h, g in self.blocks[0]]], self.processes
-        )
+        return LinearProblem(self.backend, [[(h[..., rows], g[..., rows]) for h, g in self.blocks[0]]], self.processes)
 
     def in_float64(self) -> "LinearProblem":
         """The same problem, for when float32 can't reach the tolerance."""
@@ -85,9 +80,7 @@ class LinearProblem:
         """J ΔY, the left side of (21)."""
         product, sums = self.backend.product, self.backend.column_sums
         return self._over_rows(
-            lambda block: (
-                sums(product(change, h) * g) for change, (h, g) in zip(changes, block, strict=True)
-            )
+            lambda block: (sums(product(change, h) * g) for change, (h, g) in zip(changes, block, strict=True))
         )
 
     def diagonal(self) -> Array:
@@ -108,9 +101,7 @@ class LinearProblem:
 
         runs = spans(len(self.blocks), -(-len(self.blocks) // MOST_PARTIAL_SUMS))
         changes = _add_up(self.backend.map(partial_sum, runs, cost=self._product_cost))
-        return (
-            changes if self.processes.size == 1 else self.unflatten(self.processes.sum(self.flatten(changes)))
-        )
+        return changes if self.processes.size == 1 else self.unflatten(self.processes.sum(self.flatten(changes)))
 
     def flatten(self, changes: Sequence[Array]) -> Array:
         """A vector over values as (c, parameters, 1)."""
@@ -170,9 +161,7 @@ class LinearProblem:
                 tiles.append((slice(span.start + cut.start, span.start + cut.stop), factors))
         return tiles
 
-    def _symmetric(
-        self, tile: Callable[[Block, Block, tuple[slice, slice]], Array], stack: tuple[int, ...]
-    ) -> Array:
+    def _symmetric(self, tile: Callable[[Block, Block, tuple[slice, slice]], Array], stack: tuple[int, ...]) -> Array:
         """Assemble a symmetric matrix from its lower tiles, each finished while it is in cache."""
         backend, tiles = self.backend, self._tiles(self.backend.tile_rows)
         if len(tiles) == 1:
@@ -200,9 +189,7 @@ class LinearProblem:
 
         def gram(block: Block) -> list[Array]:
             rows = block[0][1].shape[-1]
-            products = [
-                xp.reshape(g[..., None, :] * h[..., None, :, :], (self.copies, -1, rows)) for h, g in block
-            ]
+            products = [xp.reshape(g[..., None, :] * h[..., None, :, :], (self.copies, -1, rows)) for h, g in block]
             jacobian = xp.concat(products, axis=-2).mT
             return [self.backend.inner(jacobian, jacobian)]
 

@@ -36,11 +36,7 @@ class RobbinsMonro:
         for name in ("rate", "delay", "power"):
             object.__setattr__(self, name, positive(name, getattr(self, name)))
         if not 0.5 < self.power <= 1:
-            broken = (
-                "Σa is finite, so training can stall"
-                if self.power > 1
-                else "Σa² is infinite, so noise remains"
-            )
+            broken = "Σa is finite, so training can stall" if self.power > 1 else "Σa² is infinite, so noise remains"
             raise ValueError(f"With power={self.power}, {broken}. Give a power above 0.5 and at most 1.")
 
     def __call__(self, step: int) -> float:

@@ -17,7 +17,7 @@ _ADAM_RATE, _ADAM_DECAY, _ADAM_FLOOR = 0.02, 0.999, 1e-8
 
 def loss_gradient(forward: Pass, terms: LossTerms, total_weight: Array) -> list[Array]:
     """The gradient, by each package's weights, of the batch's weighted loss over `total_weight`."""
-    xp, weights = forward.cascade.backend.xp, forward.batch.weights
+    xp, weights = forward.cascade.backend.xp, forward.weights
     by_outputs = terms.gradient / total_weight
     problem = forward.linearise(by_outputs if weights is None else by_outputs * weights)
     return problem.apply_transposed(xp.ones_like(by_outputs[None, :, :1].mT))
@@ -81,12 +81,8 @@ class SGD(Optimizer):
         if self.momentum:
             directions = means = _blend(state.moments[:n], directions, self.momentum, state.step)
         if self.adam:
-            directions = [
-                d / (xp.sqrt(square) + _ADAM_FLOOR) for d, square in zip(directions, squares, strict=True)
-            ]
-        stepped = [
-            package.weights - rate * d for package, d in zip(cascade.packages, directions, strict=True)
-        ]
+            directions = [d / (xp.sqrt(square) + _ADAM_FLOOR) for d, square in zip(directions, squares, strict=True)]
+        stepped = [package.weights - rate * d for package, d in zip(cascade.packages, directions, strict=True)]
         return cascade.with_weights(stepped), Report(loss, state.next((*means, *squares)))
 
 

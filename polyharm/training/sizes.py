@@ -30,9 +30,7 @@ class Sizes(NamedTuple):
     def of(cls, cascade: Cascade, rows: int) -> "Sizes":
         """The sizes of a step of `cascade` on so many rows."""
         layout = cascade.layout
-        return cls(
-            rows, cascade.copies, layout.shapes, layout.itemsize, layout.trace_bytes, layout.chunk_rows
-        )
+        return cls(rows, cascade.copies, layout.shapes, layout.itemsize, layout.trace_bytes, layout.chunk_rows)
 
     @property
     def parameters(self) -> int:

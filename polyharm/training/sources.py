@@ -184,9 +184,7 @@ class Table(Source):
             return batch.targets, batch.weights
 
         pieces = spans(self.n_rows, max(256, backend.chunk_elements // first.n_points))
-        targets, weights = zip(
-            *backend.map(fill, pieces, cost=12 * pieces[0].stop * first.n_points), strict=True
-        )
+        targets, weights = zip(*backend.map(fill, pieces, cost=12 * pieces[0].stop * first.n_points), strict=True)
         join = backend.xp.concat
         self._cached = Batch(basis, join(targets), None if self._weights is None else join(weights), True)
         return spare_bytes - needed
@@ -194,9 +192,7 @@ class Table(Source):
     def outputs(self, cascade: Cascade) -> Batch:
         """All rows, with the cascade's outputs (r, s) in place of their inputs."""
         most_rows = max(cascade.layout.chunk_rows, 2**26 // cascade.layout.trace_bytes)
-        passes = (
-            (Pass(cascade, batch).outputs, batch.targets, batch.weights) for batch in self.pieces(most_rows)
-        )
+        passes = ((Pass(cascade, batch).outputs, batch.targets, batch.weights) for batch in self.pieces(most_rows))
         outputs, targets, weights = zip(*passes, strict=True)
         join = cascade.backend.xp.concat
         weights = None if self._weights is None else join(weights)
@@ -231,9 +227,7 @@ class Stream(Source):
         cascade, (X, T, *weight) = self._cascade, item
         rows = cascade.rows(X)
         weights = checked_weights(weight[0] if weight else None, rows.count, cascade.backend)
-        batch = Batch.of(
-            cascade, rows.data, cascade.per_output(T, rows.count, "T"), weights, processes=self._processes
-        )
+        batch = Batch.of(cascade, rows.data, cascade.per_output(T, rows.count, "T"), weights, processes=self._processes)
         self._loss.check_targets(cascade.backend.xp, batch.targets)
         return batch
 

@@ -87,9 +87,7 @@ def train(
         if epochs is None and steps is None and seconds is None:
             epochs = 10
     elif sampler is not None or sample_weight is not None:
-        raise ValueError(
-            "sampler and sample_weight need arrays X and T. A stream orders and weights its own rows."
-        )
+        raise ValueError("sampler and sample_weight need arrays X and T. A stream orders and weights its own rows.")
     else:
         source = Stream(cascade, optimizer.loss, X, processes)
     if validation is not None and (not isinstance(validation, tuple | list) or len(validation) not in (2, 3)):
@@ -99,9 +97,7 @@ def train(
     run = Run(
         optimizer,
         source,
-        validation=Table.checked(cascade, optimizer.loss, *validation, processes=processes)
-        if validation
-        else None,
+        validation=Table.checked(cascade, optimizer.loss, *validation, processes=processes) if validation else None,
         epochs=math.inf if epochs is None else count("epochs", epochs),
         steps=math.inf if steps is None else count("steps", steps),
         seconds=math.inf if seconds is None else positive("seconds", seconds),

@@ -9,13 +9,10 @@ from .train import train
 
 
 def warm_start(
-    cascade: Cascade, X: Any, T: Any, *, n_clusters: int = 1000, seed: int = 0, **options: Any
+    cascade: Cascade, X: Any, T: Any, *, n_clusters: int = 1000, epochs: int = 3, seed: int = 0, **options: Any
 ) -> Cascade:
-    """Train on one row from each cluster, weighted by its size. `options` are `train`'s; `epochs` is 3 by default."""
+    """Train on one row from each cluster, weighted by its size. `options` are `train`'s."""
     rows = cascade.rows(X)
     chosen, weights = representatives(rows.data, n_clusters, seed=seed)
-    X, T = (
-        home_of(array).take_rows(array, chosen)
-        for array in (rows.data, cascade.per_output(T, rows.count, "T"))
-    )
-    return train(cascade, X, T, sample_weight=weights, seed=seed, **({"epochs": 3} | options)).cascade
+    X, T = (home_of(array).take_rows(array, chosen) for array in (rows.data, cascade.per_output(T, rows.count, "T")))
+    return train(cascade, X, T, sample_weight=weights, seed=seed, epochs=epochs, **options).cascade

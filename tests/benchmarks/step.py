@@ -72,7 +72,7 @@ def measure(shape, backends, images=None, device="cpu", wait=lambda: None):
     cascade = warmed(shape, X, T, backends[0])
     optimizer, r = ph.GaussNewton(shape.alpha), shape.batch
     baseline = Oracle(cascade, torch.float32, device)
-    tensor_X, tensor_T = (torch.tensor(array[:10_000], device=device) for array in (X, T))
+    tensor_X = torch.tensor(X[:10_000], device=device)
     batch_X, batch_T = (torch.tensor(array[-r:], device=device) for array in (X, T))
     first_H = baseline.first_basis(batch_X)
     steps = [lambda: baseline.step(first_H, batch_T, shape.alpha)]
@@ -116,9 +116,7 @@ def main():
     for shape in map(SHAPES.get, options.shapes):
         (step, many, one), report, operations = measure(shape, options.backends, images)
         solver = (
-            f"{report.solver.name} ({report.solver.iterations})"
-            if report.solver.iterations
-            else report.solver.name
+            f"{report.solver.name} ({report.solver.iterations})" if report.solver.iterations else report.solver.name
         )
         print_row(shape.label, shape.batch, solver, *ratios(step), f"{operations / step[1] / rate:.0%}")
         predictions[shape.label] = ratios(many) + ratios(one)

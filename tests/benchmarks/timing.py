@@ -4,10 +4,10 @@ import statistics
 import time
 
 
-def side_by_side(*functions, seconds=1.0, rounds=3, wait=lambda: None):
+def side_by_side(*functions, seconds=1.0, rounds=3, warm=True, wait=lambda: None):
     """Each function's median time. They take turns, so that a slow spell falls on all of them."""
     times = [[] for _ in functions]
-    for function in functions:
+    for function in functions if warm else ():
         function()
     for _ in range(rounds):
         for function, record in zip(functions, times, strict=True):

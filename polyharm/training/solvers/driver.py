@@ -62,9 +62,7 @@ def solve(problem: LinearProblem, right: Array, alpha: Array, tol: float, plan: 
     for start in range(0, len(groups), plan.lanes):
         parts += backend.map(solve_group, groups[start : start + plan.lanes], cost=plan.cost)
     duals, changes, statistics = zip(*parts, strict=True)
-    worst = max(
-        statistics, key=lambda s: (not s.converged, s.promoted, s.name != plan.attempts[0][0], s.iterations)
-    )
+    worst = max(statistics, key=lambda s: (not s.converged, s.promoted, s.name != plan.attempts[0][0], s.iterations))
     return Solution(
         xp.concat(duals, axis=0),
         [xp.concat(pieces, axis=0) for pieces in zip(*changes, strict=True)],

@@ -72,9 +72,7 @@ def _estimates(sizes: Sizes, backend: Backend, group: int) -> dict[str, _Estimat
         "cg": _Estimate(gram, read * r * r + loop, r * r + 3 * tile * tile),
         # The preconditioner leaves about 0.4 of the iterations. Checking the answer takes half a product more.
         "matrix_free": _Estimate(
-            2 * r * rank * (depth + ELEMENT_COST * packages + 3 * rank)
-            + product / 2
-            + (60 + 4 * packages) * call,
+            2 * r * rank * (depth + ELEMENT_COST * packages + 3 * rank) + product / 2 + (60 + 4 * packages) * call,
             0.4 * (product + loop),
             (8 + 4 * rank) * r + 2 * parameters,
         ),
@@ -87,9 +85,7 @@ def _estimates(sizes: Sizes, backend: Backend, group: int) -> dict[str, _Estimat
 
 
 @lru_cache(maxsize=256)
-def make_plan(
-    sizes: Sizes, backend: Backend, solver: str, iterations: int, limit: int, sharded: bool
-) -> Plan:
+def make_plan(sizes: Sizes, backend: Backend, solver: str, iterations: int, limit: int, sharded: bool) -> Plan:
     """The cheapest plan that fits, or the one for a named solver.
 
     Args:
@@ -130,18 +126,12 @@ def make_plan(
         attempts = [(first, min(MOST_ITERATIONS, max(2 * iterations, round(budget)))), (direct[0], 0)]
 
     hungriest = max((name for name, _ in attempts), key=needed)
-    at_once = min(
-        sizes.copies, (limit - shared_bytes(hungriest)) // (needed(hungriest) - shared_bytes(hungriest))
-    )
+    at_once = min(sizes.copies, (limit - shared_bytes(hungriest)) // (needed(hungriest) - shared_bytes(hungriest)))
     if first == "matrix_free":
         group = sizes.copies  # no matrix to keep in cache, and the first basis is then read once
     group = min(group, at_once)
     # Processes must exchange their sums in one order.
     lanes = 1 if sharded else -(-sizes.copies // group) + 1 if at_once == sizes.copies else at_once // group
     used = needed(hungriest, at_once)
-    typical_call = (
-        group * cost(first) / (8 * len(sizes.shapes) + 14 * iterations * bool(estimates[first].iteration))
-    )
-    return Plan(
-        tuple(attempts), group, lanes, typical_call, limit - used, 3 * needed(hungriest, group) <= limit
-    )
+    typical_call = group * cost(first) / (8 * len(sizes.shapes) + 14 * iterations * bool(estimates[first].iteration))
+    return Plan(tuple(attempts), group, lanes, typical_call, limit - used, 3 * needed(hungriest, group) <= limit)

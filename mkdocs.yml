@@ -1,0 +1,36 @@
+site_name: polyharm
+theme: readthedocs
+nav:
+  - Quick start: index.md
+  - Choosing settings: settings.md
+  - Training by hand: training.md
+  - Backends and GPU pipelines: backends.md
+  - Gradients, intervals and splines: embedding.md
+  - Saving: saving.md
+  - Large data: large-data.md
+  - The method: method.md
+  - The lecture's questions: stochastic-gradient.md
+  - Testing your numerics: testing.md
+  - Benchmarks: benchmarks.md
+  - Limits: limits.md
+  - API reference: api.md
+  - Architecture: architecture.md
+  - Changelog: changelog.md
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            force_inspection: true
+            show_root_heading: true
+            show_source: false
+            heading_level: 3
+            filters: ["!^_", "^__call__$"]
+            docstring_options:
+              warnings: false
+validation:
+  anchors: warn

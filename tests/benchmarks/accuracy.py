@@ -1,0 +1,166 @@
+"""The estimators' defaults beside their peers: python -m tests.benchmarks.accuracy --help"""
+
+import argparse
+import warnings
+from functools import partial
+
+import matplotlib.pyplot as plt
+import numpy as np
+from scipy.stats import gmean, norm
+from sklearn.datasets import make_classification
+
+from examples.image_data import load_images
+from examples.table_data import DEVELOPMENT, HELD_OUT, load_table, split
+
+from .peers import TunedMLP, error, fit_cascade, fit_lightgbm, fit_mlp, is_regression
+from .timing import print_header, print_row, timed
+
+SEEDS = (0, 1, 2)
+
+
+def compare(fits, data_for_seed):
+    """For each fit, its (error, seconds) for each seed. The fits take turns."""
+    results = {name: [] for name in fits}
+    for seed in SEEDS:
+        X, y, X_test, y_test = data_for_seed(seed)
+        for name, fit in fits.items():
+            model, seconds = timed(fit, X, y, seed)
+            results[name].append((error(model, X_test, y_test), seconds))
+    return {name: np.array(pairs) for name, pairs in results.items()}
+
+
+def images(folders, plot):
+    fits = {
+        "polyharm, max_epochs=2": partial(fit_cascade, max_epochs=2),
+        "polyharm, defaults": fit_cascade,
+        "MLP, 3 epochs": partial(TunedMLP, epochs=3),
+        "MLP, 8 epochs": partial(TunedMLP, epochs=8),
+    }
+    figure, axes = plt.subplots(1, len(folders), figsize=(4.5 * len(folders), 3.4), squeeze=False, layout="constrained")
+    print_header("Data", "Model", "Test accuracy", "Each seed", "Fit")
+    for ax, (title, folder) in zip(axes[0], folders.items(), strict=True):
+        data = load_images(folder)
+        results = compare(fits, lambda _, data=data: data)
+        for name, pairs in results.items():
+            each = ", ".join(f"{100 - 100 * value:.2f}" for value in pairs[:, 0])
+            print_row(title, name, f"{1 - pairs[:, 0].mean():.2%}", each, f"{pairs[:, 1].mean():.1f} s")
+        for family in ("polyharm", "MLP"):
+            errors, seconds = np.array([pairs.mean(axis=0) for name, pairs in results.items() if family in name]).T
+            ax.plot(seconds, 100 - 100 * errors, marker="o", label=family)
+        ax.set(title=title, xlabel="seconds to fit", ylabel="test accuracy, %", xlim=0)
+        ax.legend()
+    if plot:
+        figure.savefig(plot, dpi=90)
+
+
+def interval_quality(model, X, y):
+    """The coverage of 90% intervals, the log-likelihood gained over the best constant width, and the widening."""
+    mean, deviation = model.predict(X, return_std=True)
+    gain = norm.logpdf(y, mean, deviation).mean() - norm.logpdf(y, mean, np.sqrt(np.mean((y - mean) ** 2))).mean()
+    far = model.predict(X + 5 * X.std(axis=0) * np.random.default_rng(0).standard_normal(X.shape), return_std=True)[1]
+    return np.mean(np.abs(y - mean) < norm.ppf(0.95) * deviation), gain, np.median(far / deviation)
+
+
+def tables(folder):
+    rows, intervals = {}, {}
+    print_header("Table", "polyharm", "LightGBM", "MLP", "Fit: polyharm", "LightGBM", "MLP")
+    for name in DEVELOPMENT + HELD_OUT:
+        X, y = load_table(folder, name)
+        models = []
+
+        def fit_and_keep(*arguments, models=models):
+            models.append(fit_cascade(*arguments))
+            return models[-1]
+
+        # Settings were developed inside split 0's training rows, so those tables keep its test rows.
+        splits = [split(X, y, 0 if name in DEVELOPMENT else seed) for seed in SEEDS]
+        results = compare({"polyharm": fit_and_keep, "LightGBM": fit_lightgbm, "MLP": fit_mlp}, splits.__getitem__)
+        rows[name] = errors, seconds = np.array([pairs.mean(axis=0) for pairs in results.values()]).T
+        cells = [f"**{value:.4f}**" if value == errors.min() else f"{value:.4f}" for value in errors]
+        print_row(name, *cells, *(f"{value:.1f} s" for value in seconds))
+        if is_regression(y):
+            intervals[name] = np.mean(
+                [interval_quality(m, *s[2:]) for m, s in zip(models, splits, strict=True)], axis=0
+            )
+
+    print_header(
+        "Tables", "Beats the MLP", "Beats LightGBM", "Error / LightGBM's", "Time / the MLP's", "Time / LightGBM's"
+    )
+    for title, names in {"development": DEVELOPMENT, "held out": HELD_OUT, "all": rows}.items():
+        errors, seconds = np.array([rows[name] for name in names]).transpose(1, 2, 0)
+        wins = (f"{np.sum(errors[0] < errors[peer])} of {len(names)}" for peer in (2, 1))
+        ratios = errors[0] / errors[1], seconds[0] / seconds[2], seconds[0] / seconds[1]
+        print_row(title, *wins, *(f"{gmean(ratio):.3f}" for ratio in ratios))
+    print_header("Table", "Coverage of 90%", "Log-likelihood gain", "Widening")
+    for name, (coverage, gain, widening) in intervals.items():
+        print_row(name, f"{coverage:.1%}", f"{gain:+.3f}", f"{widening:.1f}x")
+
+
+def many_outputs(pixels):
+    """10 and 100 outputs of four kinds, on 10,000 training rows."""
+
+    def network(s, rng):
+        X = rng.standard_normal((12_000, 20))
+        scores = np.tanh(X @ rng.standard_normal((20, 24)) / 4) @ rng.standard_normal((24, s))
+        return X, (scores - scores.mean(axis=0)) / scores.std(axis=0)
+
+    def clusters(s, rng):
+        return make_classification(
+            12_000, 30, n_informative=15, n_classes=s, class_sep=1.5, random_state=rng.integers(99)
+        )
+
+    def network_classes(s, rng):
+        X, scores = network(s, rng)
+        return X, scores.argmax(axis=1)
+
+    def network_targets(s, rng):
+        X, scores = network(s, rng)
+        return X, scores + 0.1 * rng.standard_normal(scores.shape)
+
+    def other_pixels(s, rng):
+        columns = rng.permutation(np.flatnonzero(pixels[:12_000].std(axis=0) > 20))
+        return pixels[:12_000, columns[:100]], pixels[:12_000, columns[100 : 100 + s]] / 255
+
+    tasks = {
+        "classes: clusters": clusters,
+        "classes: a tanh network": network_classes,
+        "targets: a tanh network": network_targets,
+    }
+    if pixels is not None:
+        tasks["targets: Fashion pixels from 100 others"] = other_pixels
+    print_header("Task", "Fit: 10 outputs", "100 outputs", "Error with 100", "The MLP's")
+    for title, task in tasks.items():
+
+        def data(seed, s, task=task):
+            X, y = task(s, np.random.default_rng(seed))
+            return X[:10_000].astype(np.float32), y[:10_000], X[10_000:].astype(np.float32), y[10_000:]
+
+        ten = compare({"ours": fit_cascade}, partial(data, s=10))["ours"].mean(axis=0)
+        ours, mlp = (
+            pairs.mean(axis=0)
+            for pairs in compare({"ours": fit_cascade, "MLP": fit_mlp}, partial(data, s=100)).values()
+        )
+        print_row(title, f"{ten[1]:.1f} s", f"{ours[1]:.1f} s", f"{ours[0]:.3f}", f"{mlp[0]:.3f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=["images", "tables", "outputs"])
+    parser.add_argument("--mnist", help="MNIST's folder; without it, it is downloaded")
+    parser.add_argument("--fashion", help="Fashion-MNIST's folder")
+    parser.add_argument("--tables", help="a folder of the tables' .npz files")
+    parser.add_argument("--plot", help="where to draw the images' accuracy against time")
+    options = parser.parse_args()
+    if "tables" in options.parts and not options.tables:
+        parser.error("tables needs --tables")
+    warnings.simplefilter("ignore")
+    if "images" in options.parts:
+        images({"MNIST": options.mnist} | ({"Fashion-MNIST": options.fashion} if options.fashion else {}), options.plot)
+    if "tables" in options.parts:
+        tables(options.tables)
+    if "outputs" in options.parts:
+        many_outputs(load_images(options.fashion)[0] if options.fashion else None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""The layers' imports, and the code in the README, the docs and the examples."""
+
+import ast
+import gzip
+import hashlib
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+
+from examples.image_data import MNIST_MD5, download
+
+matplotlib.use("agg")
+ROOT = Path(__file__).parents[1]
+LAYERS = ["backends", "model", "training", "estimators"]
+
+
+def imports(path):
+    """The absolute names of the modules that a source file imports."""
+    package = path.relative_to(ROOT).parent.parts
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = [*package[: len(package) + 1 - node.level]] if node.level else []
+            yield from ([*base, *(node.module.split(".") if node.module else []), alias.name] for alias in node.names)
+
+
+def test_imports_run_one_way():
+    for path in (ROOT / "polyharm").rglob("*.py"):
+        layer = path.relative_to(ROOT / "polyharm").parts[0]
+        for top, *rest in imports(path):
+            if top == "polyharm" and layer in LAYERS:
+                assert rest[0] in [*LAYERS[: LAYERS.index(layer) + 1], "errors", "_checks", "files"], path
+            assert top != "sklearn" or layer == "estimators", path
+            assert top not in ("torch", "cupy") or layer in ("backends", "nn.py", "distributed.py"), path
+
+
+def python_blocks(page):
+    """A page's Python blocks, but for those titled with what they need."""
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if python_blocks(page)], ids=lambda page: page.name)
+def test_the_code_on_a_page_runs(page, tmp_path):
+    (tmp_path / "page.py").write_text("\n".join(python_blocks(page)), encoding="utf-8")
+    run(tmp_path / "page.py", cwd=tmp_path)
+
+
+def run(script, *arguments, cwd):
+    environment = os.environ | {"MPLBACKEND": "agg", "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
+    command = [sys.executable, ROOT / "examples" / script, *map(str, arguments)]
+    finished = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, encoding="utf-8")
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout
+
+
+def percentages(output):
+    return [float(figure) for figure in re.findall(r"([\d.]+)%", output)]
+
+
+def test_digits(tmp_path):
+    assert min(percentages(run("digits.py", cwd=tmp_path))) > 97
+
+
+def test_mnist_on_enlarged_digits(tmp_path):
+    pixels, labels = load_digits(return_X_y=True)
+    images = np.pad(np.kron(15 * pixels.reshape(-1, 8, 8), np.ones((3, 3))), [(0, 0), (2, 2), (2, 2)])
+    for name, array in zip(MNIST_MD5, [images[:600], labels[:600], images[600:], labels[600:]], strict=True):
+        (tmp_path / name).write_bytes(gzip.compress(bytes(16 if "images" in name else 8) + array.astype(np.uint8).tobytes()))
+    assert percentages(run("mnist.py", "--data", tmp_path, "--epochs", 8, cwd=tmp_path))[0] > 80
+    assert (tmp_path / "mnist.png").exists()
+
+
+def test_a_download_is_kept_only_with_its_checksum(tmp_path):
+    (tmp_path / "file").write_bytes(b"right")
+    url, folder = tmp_path.as_uri() + "/", tmp_path / "cache"
+    with pytest.raises(SystemExit, match="wrong checksum"):
+        download(folder, url, {"file": "0"})
+    assert not list(folder.iterdir())
+    (folder / "file").write_bytes(b"rig")
+    assert (download(folder, url, {"file": hashlib.md5(b"right").hexdigest()}) / "file").read_bytes() == b"right"
+
+
+def test_coefficients(tmp_path):
+    on_coefficients, _, gauss_newton = percentages(run("coefficients.py", "--steps", 8, cwd=tmp_path))
+    assert on_coefficients < 50 < gauss_newton
+
+
+def test_surrogate(tmp_path):
+    output = run("surrogate.py", "--runs", 300, cwd=tmp_path)
+    simulated, best_run = (float(re.search(rf"{word} ([\d.]+)", output)[1]) for word in ("simulated", "flew"))
+    assert simulated > 0.98 * best_run
+
+
+def test_the_pipeline_on_numpy(tmp_path):
+    assert float(re.search(r"error: ([\d.]+)", run("cupy_pipeline.py", "--cpu", "--rows", 1500, cwd=tmp_path))[1]) < 0.5
+
+
+def test_higgs_resumes(tmp_path, rng):
+    features = rng.standard_normal((300, 28))
+    np.savetxt(tmp_path / "rows.csv.gz", np.c_[features[:, 0] > 0, features], delimiter=",")
+    options = ["rows.csv.gz", "--test-rows", 100, "--batch-size", 100]
+    run("higgs.py", *options, "--epochs", 1, cwd=tmp_path)
+    resumed = run("higgs.py", *options, "--epochs", 3, cwd=tmp_path)
+    assert resumed == run("higgs.py", *options, "--epochs", 3, "--work", "other", cwd=tmp_path)
+    assert float(resumed.split()[-1]) > 0.8
