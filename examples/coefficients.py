@@ -73,7 +73,8 @@ def main() -> None:
         scores = {value: np.nan_to_num(loss(trail[-1], X_held, T_held), nan=np.inf) for value, trail in trails.items()}
         tuned = min(scores, key=scores.get)
         losses = [loss(cascade, X_test, T_test) for cascade in trails[tuned]]
-        print(f"{name} {tuned:.1g}: test loss {losses[-1]:.3f}, accuracy {accuracy(trails[tuned][-1](X_test), T_test):.1%}")
+        right = accuracy(trails[tuned][-1](X_test), T_test)
+        print(f"{name} {tuned:.1g}: test loss {losses[-1]:.3f}, accuracy {right:.1%}")
         ax.semilogy(losses, label=f"{name} {tuned:.1g}")
     ax.set(xlabel="steps of 128 rows", ylabel="test loss", title="Digits, 64-16-16-10")
     ax.legend()

@@ -23,12 +23,19 @@ from polyharm.training.processes import ALONE
 def convert(source: Path, table: Path) -> None:
     """Parse the text once, a part at a time, into a file of float32 rows."""
     unfinished, first_line = table.with_suffix(".partial"), 1
-    with (gzip.open if source.suffix == ".gz" else open)(source, "rt", encoding="utf-8-sig") as text, unfinished.open("wb") as out:
+    with (
+        (gzip.open if source.suffix == ".gz" else open)(source, "rt", encoding="utf-8-sig") as text,
+        unfinished.open("wb") as out,
+    ):
         while lines := list(islice(text, 100_000)):
             try:
                 rows = np.loadtxt(lines, delimiter=",", quotechar='"', dtype=np.float32, ndmin=2)
-                if rows.size and not (rows.shape[1] == 29 and np.isin(rows[:, 0], (0, 1)).all() and np.isfinite(rows).all()):
-                    raise ValueError(f"there are {rows.shape[1]} columns, or a label isn't 0 or 1, or a value is missing")
+                if rows.size and not (
+                    rows.shape[1] == 29 and np.isin(rows[:, 0], (0, 1)).all() and np.isfinite(rows).all()
+                ):
+                    raise ValueError(
+                        f"there are {rows.shape[1]} columns, or a label isn't 0 or 1, or a value is missing"
+                    )
             except ValueError as error:
                 raise SystemExit(
                     f"{source}, counting from line {first_line}: {error}\n"
@@ -45,7 +52,9 @@ def write_scaled(rows: np.ndarray, n_training: int, path: Path) -> None:
     mean, spread = training.mean(axis=0, dtype=np.float64), np.ptp(training, axis=0)
     with path.with_suffix(".partial").open("wb") as out:
         for start in range(0, len(rows), 100_000):
-            ((rows[start : start + 100_000, 1:] - mean) / np.where(spread > 0, spread, 1)).astype(np.float32).tofile(out)
+            ((rows[start : start + 100_000, 1:] - mean) / np.where(spread > 0, spread, 1)).astype(np.float32).tofile(
+                out
+            )
     path.with_suffix(".partial").replace(path)
 
 
@@ -97,8 +106,9 @@ def main() -> None:
         processes=processes,
     )
     if processes.rank == 0:
+        loss = result.history[-1]["loss"]
         auc = roc_auc_score(rows[n_training:, 0], result.cascade(X[n_training:])[:, 0])
-        print(f"{n_training} rows, {len(result.history)} epochs: loss {result.history[-1]['loss']:.4f}, test AUC {auc:.4f}")
+        print(f"{n_training} rows, {len(result.history)} epochs: loss {loss:.4f}, test AUC {auc:.4f}")
 
 
 if __name__ == "__main__":

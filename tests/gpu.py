@@ -28,8 +28,13 @@ def epoch_times():
     shape = SHAPES["mnist"]
     X, T = (array[:60_000] for array in data_for(shape, None))
     for backend in map(ph.get_backend, BACKENDS):
-        cascade, data = ph.Cascade.from_widths(shape.widths, backend=backend), [backend.asarray(a, "float32") for a in (X, T)]
-        history = ph.train(cascade, *data, optimizer=ph.GaussNewton(shape.alpha), batch_size=shape.batch, epochs=5).history
+        cascade, data = (
+            ph.Cascade.from_widths(shape.widths, backend=backend),
+            [backend.asarray(a, "float32") for a in (X, T)],
+        )
+        history = ph.train(
+            cascade, *data, optimizer=ph.GaussNewton(shape.alpha), batch_size=shape.batch, epochs=5
+        ).history
         print(f"An epoch on {backend.name}: {duration(np.median(np.diff([record['seconds'] for record in history])))}")
 
 

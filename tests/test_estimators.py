@@ -158,9 +158,9 @@ def test_sorted_rows_and_rare_classes():
 
 def test_wide_inputs_are_projected_only_if_that_keeps_the_signal(rng):
     latent = rng.standard_normal((1500, 10))
-    features = latent @ rng.standard_normal((10, 220))
+    features = latent @ rng.standard_normal((10, 330))
     assert regressor(max_epochs=2).fit(features, latent[:, 0]).settings_["projection"] == 160
-    noise = rng.standard_normal((1500, 220))
+    noise = rng.standard_normal((1500, 330))
     model = regressor(max_epochs=5).fit(noise[:1200], noise[:1200, 0])
     assert model.settings_["projection"] is None
     assert model.score(noise[1200:], noise[1200:, 0]) > 0.9

@@ -23,17 +23,25 @@ def needs(name):
     return pytest.mark.skipif(name not in GPUS, reason=f"No GPU for {name}")
 
 
-on_each_gpu = pytest.mark.parametrize("name", [pytest.param(name, marks=needs(name)) for name in ("cupy", "torch:cuda")])
+on_each_gpu = pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=needs(name)) for name in ("cupy", "torch:cuda")]
+)
 
 
 def fit(name, rows=X, targets=T):
-    return ph.train(ph.Cascade.from_widths([20, 30, 30, 4], backend=name), rows, targets, batch_size=600, epochs=2).cascade
+    return ph.train(
+        ph.Cascade.from_widths([20, 30, 30, 4], backend=name), rows, targets, batch_size=600, epochs=2
+    ).cascade
 
 
 @on_each_gpu
 def test_work_follows_the_callers_stream(name):
     backend = ph.get_backend(name)
-    stream = import_module("cupy").cuda.Stream(non_blocking=True) if name == "cupy" else torch.cuda.stream(torch.cuda.Stream())
+    stream = (
+        import_module("cupy").cuda.Stream(non_blocking=True)
+        if name == "cupy"
+        else torch.cuda.stream(torch.cuda.Stream())
+    )
     with stream:
         values = flat(fit(name, backend.asarray(X, "float32"), backend.asarray(T, "float32")))
     assert_close(values, flat(fit("numpy")), 1e-3)

@@ -47,7 +47,11 @@ def python_blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if python_blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if python_blocks(page)],
+    ids=lambda page: page.name,
+)
 def test_the_code_on_a_page_runs(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(python_blocks(page)), encoding="utf-8")
     run(tmp_path / "page.py", cwd=tmp_path)
@@ -73,7 +77,9 @@ def test_mnist_on_enlarged_digits(tmp_path):
     pixels, labels = load_digits(return_X_y=True)
     images = np.pad(np.kron(15 * pixels.reshape(-1, 8, 8), np.ones((3, 3))), [(0, 0), (2, 2), (2, 2)])
     for name, array in zip(MNIST_MD5, [images[:600], labels[:600], images[600:], labels[600:]], strict=True):
-        (tmp_path / name).write_bytes(gzip.compress(bytes(16 if "images" in name else 8) + array.astype(np.uint8).tobytes()))
+        (tmp_path / name).write_bytes(
+            gzip.compress(bytes(16 if "images" in name else 8) + array.astype(np.uint8).tobytes())
+        )
     assert percentages(run("mnist.py", "--data", tmp_path, "--epochs", 8, cwd=tmp_path))[0] > 80
     assert (tmp_path / "mnist.png").exists()
 

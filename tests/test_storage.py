@@ -200,7 +200,8 @@ import polyharm as ph
 from tests.cases import flat, regression
 
 def run(**options):
-    return ph.train(ph.Cascade.from_widths([3, 40, 40, 2]), *regression(150, 3, 2), batch_size=16, progress=False, **options)
+    cascade = ph.Cascade.from_widths([3, 40, 40, 2])
+    return ph.train(cascade, *regression(150, 3, 2), batch_size=16, progress=False, **options)
 
 path, rng = sys.argv[1], np.random.default_rng(0)
 checkpoint = ph.Checkpoint(path, seconds=0)

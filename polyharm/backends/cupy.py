@@ -57,7 +57,7 @@ class CuPyBackend(GpuSizes, Backend):
     def add_product(self, total: Array, a: Array, b: Array) -> Array:
         return _add_product(a, b, total)
 
-    def cholesky(self, matrices: Array, shift: Array) -> Callable[[Array], Array]:
+    def cholesky(self, matrices: Array, shift: Array, *, overwrite: bool = False) -> Callable[[Array], Array]:
         shifted = self._shifted(matrices, shift)
         # potrs overwrites its right side.
         if shifted.shape[-1] <= _LARGEST_BATCHED:

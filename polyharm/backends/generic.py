@@ -109,6 +109,23 @@ class Backend:
         """
         return [function(item) for item in items]
 
+    def join_rows(self, function: Callable[[slice], Array], pieces: Sequence[slice], *, cost: float) -> Array:
+        """`map` a function from a slice of rows to their results, and join those along the first axis."""
+        if len(pieces) <= 8:
+            parts = self.map(function, pieces, cost=cost)
+            return parts[0] if len(parts) == 1 else self.xp.concat(parts, axis=0)
+        # A long result is filled in place, so that it is never held twice.
+        first = function(pieces[0])
+        result = self.xp.empty((pieces[-1].stop, *first.shape[1:]), dtype=first.dtype, device=self.device)
+
+        def fill(span: slice) -> None:
+            nonlocal result
+            part = first if span.start == 0 else function(span)
+            result = self.assign(result, (span, ...), part)
+
+        self.map(fill, pieces, cost=cost)
+        return result
+
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Bind an elementwise ``function(xp, *arrays)``, whose results share one shape, as one kernel."""
         return partial(function, self.xp)
@@ -150,10 +167,11 @@ class Backend:
         total += a
         return total
 
-    def cholesky(self, matrices: Array, shift: Array) -> Callable[[Array], Array]:
+    def cholesky(self, matrices: Array, shift: Array, *, overwrite: bool = False) -> Callable[[Array], Array]:
         """Factorise matrices (c, n, n) + shift (c, 1, 1) I, and return a solver for arrays (c, n, m).
 
         If a matrix is not positive definite the answer may be anything: check the residual.
+        With `overwrite`, the matrices may be destroyed.
         """
         shifted = self._shifted(matrices, shift)
 

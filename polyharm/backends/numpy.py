@@ -81,10 +81,10 @@ class NumPyBackend(Backend):
         # For aᵀa NumPy calls syrk and mirrors the result, which is slower than gemm unless a is tall.
         return a.mT @ (b.copy(order="K") if a is b and a.shape[-2] < 200 else b)
 
-    def cholesky(self, matrices: Array, shift: Array) -> Callable[[Array], Array]:
+    def cholesky(self, matrices: Array, shift: Array, *, overwrite: bool = False) -> Callable[[Array], Array]:
         single = matrices.dtype == np.float32
         potrf, potrs = (lapack.spotrf, lapack.spotrs) if single else (lapack.dpotrf, lapack.dpotrs)
-        factors = matrices.copy()
+        factors = np.array(matrices, order="C", copy=not overwrite or None)
         factors.reshape(len(factors), -1)[:, :: factors.shape[-1] + 1] += shift[:, 0]
         for factor in factors:
             # The transpose of a symmetric matrix is itself in Fortran order, which LAPACK overwrites.

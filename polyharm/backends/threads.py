@@ -26,7 +26,7 @@ def _blas_libraries() -> tuple[list[Any], list[Any]]:
 def _swap_limits(libraries: list[Any], limits: list[int]) -> list[int]:
     """Set the libraries' limits, and return the old ones."""
     old = [library.get_num_threads() for library in libraries]
-    if libraries:
+    if old != limits:
         # threadpoolctl ignores all threads but one, and our last caller to leave may not be the first that came.
         OpenBLASController.clear_controlling_thread(force=True)
         for library, limit in zip(libraries, limits, strict=True):

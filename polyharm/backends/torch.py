@@ -62,8 +62,8 @@ class TorchBackend(Backend):
     def add_product(self, total: Array, a: Array, b: Array) -> Array:
         return total.addcmul_(a, b)
 
-    def cholesky(self, matrices: Array, shift: Array) -> Callable[[Array], Array]:
-        shifted = matrices.clone()
+    def cholesky(self, matrices: Array, shift: Array, *, overwrite: bool = False) -> Callable[[Array], Array]:
+        shifted = matrices if overwrite else matrices.clone()
         shifted.diagonal(dim1=-2, dim2=-1).add_(shift[:, 0])
         lower = torch.linalg.cholesky_ex(shifted.mT).L  # reports no failure, so it never synchronises
 

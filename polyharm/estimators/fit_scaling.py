@@ -13,7 +13,8 @@ _STATISTIC_ROWS = 4096
 _WIDTH_FLOORED, _WIDTH_HEAVY_TAILS, _WIDTH_LIGHT_TAILS = 0.3, 3.0, 10.0
 _RAMPS_PER_COLUMN, _MOST_RAMPS = 8, 192
 _LEAST_LEVELS = 20
-_LEAST_EXPLAINED = 0.8
+# The shares of the variance, and of a linear model's gain, that a projection must keep.
+_LEAST_VARIANCE, _LEAST_EXPLAINED = 0.8, 0.9
 
 
 def column_quantiles(backend: Backend, sample: Array) -> np.ndarray:
@@ -77,7 +78,7 @@ def with_ramps(scaling: Scaling, quantiles: np.ndarray) -> Scaling:
 def scaled(scaling: Scaling, backend: Backend, sample: Array, dtype: str) -> Array:
     """`Scaling.apply` on many rows, in chunks."""
     pieces = spans(sample.shape[0], max(64, backend.chunk_elements // len(scaling.mean)))
-    return backend.xp.concat(backend.map(lambda span: scaling.apply(sample[span, :], backend, dtype), pieces, cost=1e6))
+    return backend.join_rows(lambda span: scaling.apply(sample[span, :], backend, dtype), pieces, cost=1e6)
 
 
 def centred(scaling: Scaling, backend: Backend, sample: Array, dtype: str) -> tuple[Scaling, Array]:
@@ -106,9 +107,12 @@ def projection(backend: Backend, features: Array, targets: Array, size: int, *, 
     if not variances[0] > 0:
         return None
     real = variances > 1e-5 * variances[0]
-    by_chance = float(xp.sum(targets * targets)) / r  # what each axis explains of targets that it has nothing to do with
+    by_chance = (
+        float(xp.sum(targets * targets)) / r
+    )  # what each axis explains of targets that it has nothing to do with
     explained = (np.sum(covariances**2, axis=1) / np.where(real, variances, 1) - by_chance) * real
-    if not forced and any(np.sum(part[:size]) < _LEAST_EXPLAINED * np.sum(part) for part in (variances, explained)):
+    kept = [(variances, _LEAST_VARIANCE), (explained, _LEAST_EXPLAINED)]
+    if not forced and any(np.sum(part[:size]) < least * np.sum(part) for part, least in kept):
         return None
     leading = backend.to_host(axes[:, : min(size, axes.shape[1])])
     return leading @ _metric(np.maximum(variances[:size], 1e-5 * variances[0]), covariances[:size])

@@ -69,8 +69,7 @@ class FittedModel(BaseEstimator):
             return function(span, self.scaling_.apply(data[span, :], backend, cascade.dtype))
 
         with backend.scope():
-            parts = backend.map(chunk, pieces, cost=width * layout.row_cost * pieces[0].stop)
-            result = parts[0] if len(parts) == 1 else xp.concat(parts)
+            result = backend.join_rows(chunk, pieces, cost=width * layout.row_cost * pieces[0].stop)
             if not xp.all(xp.isfinite(result)):
                 require_finite_features(self, data)
                 raise ValueError("X has values so far beyond the training data that they overflow. Check their units.")

@@ -18,7 +18,7 @@ def choose_backend(setting: str | Backend | None, X: Any) -> Backend:
 def read_features(estimator: Any, X: Any, backend: Backend, *, reset: bool) -> tuple[Array, Callable[[Array], Array]]:
     """X as a matrix of numbers, with its columns recorded or checked, and `admit`'s function for results."""
     given = X
-    if backend_of(X) is None and not (isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "fiub"):
+    if backend_of(X) is None and not _is_plain(X):
         _refuse_other_columns(X)
         X = check_array(X, dtype="numeric", ensure_all_finite=False, estimator=estimator, input_name="X")
     data, restore = admit(X, backend, "X")
@@ -37,6 +37,11 @@ def read_features(estimator: Any, X: Any, backend: Backend, *, reset: bool) -> t
     return data, restore
 
 
+def _is_plain(array: Any) -> bool:
+    """Whether it is a NumPy matrix of numbers, which needs none of scikit-learn's slower checks."""
+    return isinstance(array, np.ndarray) and array.ndim == 2 and array.size > 0 and array.dtype.kind in "fiub"
+
+
 def _refuse_other_columns(X: Any) -> None:
     """Name the first column that holds text or dates, which scikit-learn's messages don't."""
     if hasattr(X, "iloc") and X.ndim == 2:
@@ -52,7 +57,7 @@ def _refuse_other_columns(X: Any) -> None:
             raise ValueError(f"Column {name!r} of X holds dates or durations: convert it to numbers, such as seconds.")
         if (text := next((value for value in column if isinstance(value, str | bytes)), None)) is not None:
             raise ValueError(
-                f"Column {name!r} of X holds text, such as the string {text!r}. Convert numbers with pandas.to_numeric, "
+                f"Column {name!r} of X holds text, such as {text!r}. Convert numbers with pandas.to_numeric, "
                 "encode categories with OneHotEncoder, or drop the column."
             )
 
@@ -75,7 +80,7 @@ def require_targets(estimator: Any, y: Any) -> None:
 
 def read_real_targets(y: Any, n_rows: int, backend: Backend) -> tuple[Array, bool]:
     """y as a finite matrix (r, s), and whether it was given flat."""
-    if backend_of(y) is None:
+    if backend_of(y) is None and not (isinstance(y, np.ndarray) and y.dtype.kind == "f" and y.size):
         y = host_array(check_array(y, dtype="numeric", ensure_2d=False, ensure_all_finite=False, input_name="y"), "y")
     data, _ = admit(y, backend, "y")
     if data.ndim not in (1, 2) or data.shape[0] != n_rows:

@@ -33,7 +33,7 @@ def is_auto(value: Any) -> bool:
 
 def is_wide(n_rows: int, n_columns: int) -> bool:
     """Whether there are enough columns to want a projection, and enough rows to find one."""
-    return n_columns > 200 and n_rows > 1000
+    return n_columns > 2 * PROJECTED_WIDTH and n_rows > 1000
 
 
 @dataclass(frozen=True)

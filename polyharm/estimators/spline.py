@@ -17,7 +17,7 @@ from .inputs import choose_backend, read_features, read_real_targets, require_fi
 from .scaling import Scaling
 from .scores import RegressorScore
 
-#: The kernel matrix and its factor then take 3.6 GB.
+#: The kernel matrix then takes 1.8 GB.
 MOST_ROWS = 15_000
 _RESIDUAL = 1e-6
 
@@ -58,6 +58,9 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
             targets, self._flat = read_real_targets(y, data.shape[0], backend)
             points, values = (np.asarray(on_host(array), dtype=np.float64) for array in (data, targets))
 
+            if max(np.abs(points).max(), np.abs(values).max()) > 1e150:
+                raise ValueError("X or y has values whose squares overflow float64: rescale them.")
+
             centre = (points.min(axis=0) + points.max(axis=0)) / 2
             radius = float(np.linalg.norm(points - centre, axis=1).max()) or 1.0
             ones = np.ones_like(centre)
@@ -81,24 +84,20 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
 
     def _solve(self, points: np.ndarray, values: np.ndarray, sigma2: float | None, backend: Backend) -> float:
         """Set `cascade_` from Λ = (K + σ²I)⁻¹ Y (11), and return σ²."""
-        xp, k = backend.xp, len(points)
+        noise_floor = 1e-16 * len(points) * Kernel().c
         with backend.scope():
-            matrix, right = _kernel_matrix(points, backend), backend.asarray(values[None], "float64")
-            noise_floor = 1e-16 * k * Kernel().c
+            right = backend.asarray(values, "float64")
             if sigma2 is None:
-                sigma2 = _least_leave_one_out(backend, matrix[0, ...], right[0, ...], 100 * noise_floor)
+                sigma2 = _least_leave_one_out(backend, _kernel_matrix(points, backend), right, 100 * noise_floor)
             while True:
-                coefficients = backend.cholesky(matrix, backend.asarray([[[sigma2]]], "float64"))(right)
-                if float(xp.max(xp.abs(matrix @ coefficients + sigma2 * coefficients - right))) <= _RESIDUAL:
+                coefficients = backend.to_host(_factorised(points, sigma2, backend)(right[None, ...]))[0]
+                arrays = {"weights": values.T[None].copy(), "coefficients": coefficients.T[None].copy()}
+                cascade = Cascade([Package.from_host_arrays(Points(points, sigma2), arrays, backend)])
+                if np.abs(cascade(points, check_finite=False) + sigma2 * coefficients - values).max() <= _RESIDUAL:
                     break
                 sigma2 = max(10 * sigma2, noise_floor)  # points that nearly coincide act as repeats
-            # The Gaussian process's likeliest amplitude, for `return_std`.
-            self._amplitude = np.sqrt(np.abs(backend.to_host(xp.sum(coefficients * right, axis=1))[0]) / k)
-            arrays = {
-                "weights": values.T[None].copy(),
-                "coefficients": backend.to_host(coefficients).mT.copy(),
-            }
-        self.cascade_ = Cascade([Package.from_host_arrays(Points(points, sigma2), arrays, backend)])
+        # The Gaussian process's likeliest amplitude, for `return_std`.
+        self._amplitude, self.cascade_ = np.sqrt(np.abs(np.mean(coefficients * values, axis=0))), cascade
         return sigma2
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -117,9 +116,7 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
     def _deviation(self) -> Callable[[Array], Array]:
         backend, package = self.cascade_.backend, self.cascade_.packages[0]
         xp, points = backend.xp, package.constellation
-        solve = backend.cholesky(
-            _kernel_matrix(points.points, backend), backend.asarray([[[points.sigma2]]], "float64")
-        )
+        solve = _factorised(points.points, points.sigma2, backend)
         amplitude = backend.asarray(self._amplitude * self.output_scale_, "float64")
 
         def deviation(rows: Array) -> Array:
@@ -140,12 +137,16 @@ def _merge_repeats(points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _kernel_matrix(points: np.ndarray, backend: Backend) -> Array:
-    """φ(M_CC), as (1, k, k)."""
+    """φ(M_CC) (9)."""
     expansion = Points(points, sigma2=1.0).on(backend, "float64")  # K doesn't depend on σ², which allows repeats
     rows = Rows(backend.asarray(points, "float64"), points.shape[1], backend, "float64")
-    return rows.apply(lambda x: expansion.expand(x)[0].mT, Layout.plain(len(points), backend), check_finite=False)[
-        None, ...
-    ]
+    return rows.apply(lambda x: expansion.expand(x)[0].mT, Layout.plain(len(points), backend), check_finite=False)
+
+
+def _factorised(points: np.ndarray, sigma2: float, backend: Backend) -> Callable[[Array], Array]:
+    """Multiplies (1, k, m) by U (10)."""
+    shift = backend.asarray([[[sigma2]]], "float64")
+    return backend.cholesky(_kernel_matrix(points, backend)[None, ...], shift, overwrite=True)
 
 
 def _least_leave_one_out(backend: Backend, matrix: Array, values: Array, least: float) -> float:

@@ -14,14 +14,12 @@ TINY = 1e-30
 
 
 def kernel_and_log(xp: Any, squared_distance: Array, b: Any, c: Any) -> tuple[Array, Array]:
-    """φ(m) and ln m − b. Rounding may have left m just below zero."""
-    m = xp.abs(squared_distance)
-    m += TINY
-    log = xp.log(m)
+    """φ(m) and ln m − b, for m above zero."""
+    log = xp.log(squared_distance)
     log -= b
-    m *= log
-    m += c  # (4)
-    return m, log
+    kernel = squared_distance * log
+    kernel += c  # (4)
+    return kernel, log
 
 
 @dataclass(frozen=True)
@@ -42,4 +40,4 @@ class Kernel:
         if backend_of(squared_distance) is None:
             squared_distance = np.asarray(squared_distance, dtype=np.float64)
         xp = array_api_compat.array_namespace(squared_distance)
-        return kernel_and_log(xp, squared_distance, self.b, self.c)[0]
+        return kernel_and_log(xp, xp.abs(squared_distance) + TINY, self.b, self.c)[0]

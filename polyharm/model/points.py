@@ -9,7 +9,7 @@ from .._checks import positive
 from ..backends import Array, Backend
 from ..backends.placement import host_array, on_host, require_finite
 from .constellation import Constellation, Expansion
-from .kernel import Kernel, kernel_and_log
+from .kernel import TINY, Kernel, kernel_and_log
 
 #: The most points in a constellation. U then takes 3.2 GB.
 MOST_POINTS = 20_000
@@ -106,7 +106,9 @@ class _PointsExpansion(Expansion):
         centre = points.mean(axis=0)
         points -= centre
         norms = np.sum(points * points, axis=1, keepdims=True)
-        cosine_rule = np.concat([-2 * points, np.ones_like(norms), norms], axis=1)
+        # The norms are raised by more than the product's rounding error, so no distance reaches zero.
+        margin = 1 + 2 * (points.shape[1] + 2) * np.finfo(np.float64).eps
+        cosine_rule = np.concat([-2 * points, np.full_like(norms, margin), margin * norms + TINY], axis=1)
         self._centre, self._points, self._cosine_rule, self._b, self._c = (
             backend.asarray(np.asarray(array), "float64")
             for array in (centre[:, None], points, cosine_rule, kernel.b, kernel.c)

@@ -59,8 +59,7 @@ class Rows:
         backend, xp = self.backend, self.backend.xp
         pieces = layout.chunks(self.count)
         with backend.scope():
-            results = backend.map(function, pieces, cost=layout.row_cost * pieces[0].stop)
-            result = results[0] if len(results) == 1 else xp.concat(results, axis=0)
+            result = backend.join_rows(function, pieces, cost=layout.row_cost * pieces[0].stop)
             # Bad input always reaches the result, which is far smaller to check.
             if check_finite and not xp.all(xp.isfinite(result)):
                 self.explain_nonfinite(xp.reshape(result, (self.count, -1)))

@@ -86,8 +86,7 @@ class Pass:
         self._spans = cascade.layout.chunks(n_rows)
         self._cost = self._spans[0].stop * cascade.layout.row_cost
         self._traces: dict[int, list[tuple[Array, Any]]] = {}
-        outputs = backend.map(self._forward, self._spans, cost=self._cost)
-        self.outputs = outputs[0] if len(outputs) == 1 else backend.xp.concat(outputs, axis=0)
+        self.outputs = backend.join_rows(self._forward, self._spans, cost=self._cost)
 
     def _forward(self, span: slice) -> Array:
         cascade, inputs = self.cascade, self.batch.inputs[span, :]

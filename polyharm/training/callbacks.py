@@ -115,6 +115,7 @@ class EarlyStopping:
 def _entry(result: Result, name: str) -> float:
     if name not in result.history[-1]:
         raise ValueError(
-            f"The history has no {name!r}, only {list(result.history[-1])}. Give validation=(X, T), and any metric in metrics."
+            f"The history has no {name!r}, only {list(result.history[-1])}. "
+            "Give validation=(X, T), and name any metric in metrics."
         )
     return result.history[-1][name]

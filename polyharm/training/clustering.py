@@ -7,6 +7,7 @@ import numpy as np
 from .._checks import count
 from ..backends import Array, Backend, home_of, spans
 from ..backends.placement import admit, require_finite
+from ..model.layout import ELEMENT_COST
 
 _ROWS_PER_CLUSTER = 10
 _ITERATIONS = 3
@@ -28,7 +29,7 @@ def nearest(backend: Backend, rows: Array, centres: Array) -> Array:
         return xp.argmax(closeness, axis=1)
 
     pieces = spans(rows.shape[0], max(256, backend.chunk_elements // centres.shape[0]))
-    return xp.concat(backend.map(chunk, pieces, cost=12 * pieces[0].stop * centres.shape[0]))
+    return backend.join_rows(chunk, pieces, cost=ELEMENT_COST * pieces[0].stop * centres.shape[0])
 
 
 def kmeans(backend: Backend, rows: Array, n_clusters: int, generator: np.random.Generator) -> Array:

@@ -13,7 +13,7 @@ _OFFSETS = 2**16
 
 
 class Dropout:
-    """Zeroes a share of the basis. Masks are windows on one long one, because drawing each would cost more than using it."""
+    """Zeroes a share of the basis. Masks are windows on one long mask, because drawing each is slow."""
 
     def __init__(self, cascade: Cascade, share: float, seed: int) -> None:
         if positive("dropout", share) >= 1:

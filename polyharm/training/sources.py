@@ -12,6 +12,7 @@ import numpy as np
 from ..backends import Array, home_of, spans
 from ..backends.placement import on_host, require_finite
 from ..model import Cascade
+from ..model.layout import Layout
 from .batch import Batch, Pass, checked_weights, first_basis
 from .losses import Loss
 from .processes import ALONE, Processes
@@ -174,18 +175,17 @@ class Table(Source):
         needed = self.n_rows * (first.n_points + cascade.widths[-1] + 1) * cascade.layout.itemsize
         if needed > spare_bytes or is_memory_mapped(self._inputs):
             return spare_bytes
-        dtype = getattr(backend.xp, cascade.dtype)
-        basis = backend.xp.empty((self.n_rows, first.n_points), dtype=dtype, device=backend.device)
+        layout, rest = Layout.plain(first.n_points, backend), {}
 
-        def fill(span: slice) -> tuple[Array, Array | None]:
-            nonlocal basis
+        def expand(span: slice) -> Array:
             batch = self.take(np.arange(span.start, span.stop))
-            basis = backend.assign(basis, (span, ...), first_basis(cascade, batch.inputs).mT)
-            return batch.targets, batch.weights
+            rest[span.start] = batch.targets, batch.weights
+            return first_basis(cascade, batch.inputs).mT
 
-        pieces = spans(self.n_rows, max(256, backend.chunk_elements // first.n_points))
-        targets, weights = zip(*backend.map(fill, pieces, cost=12 * pieces[0].stop * first.n_points), strict=True)
-        join = backend.xp.concat
+        pieces, join = layout.chunks(self.n_rows), backend.xp.concat
+        basis = backend.join_rows(expand, pieces, cost=layout.row_cost * pieces[0].stop)
+        basis = backend.xp.reshape(backend.xp.reshape(basis, (-1,)), basis.shape)  # makes each row contiguous
+        targets, weights = zip(*(rest[span.start] for span in pieces), strict=True)
         self._cached = Batch(basis, join(targets), None if self._weights is None else join(weights), True)
         return spare_bytes - needed
 

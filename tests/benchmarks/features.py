@@ -101,12 +101,20 @@ def calling(backend, n):
 def jacobian(backend, n):
     X, oracle = data()[0][:n], Oracle(cascade(), torch.float32)
     copies = torch.tensor(X).repeat(4, 1, 1).requires_grad_()  # one pass back then serves all four outputs
-    return partial(cascade().to(backend).jacobian, *on(backend, X)), lambda: torch.autograd.grad(differentiated(oracle, copies, False).sum(), copies)
+    return partial(cascade().to(backend).jacobian, *on(backend, X)), lambda: torch.autograd.grad(
+        differentiated(oracle, copies, False).sum(), copies
+    )
 
 
 def module(backend, n):
-    X, ours, oracle = torch.tensor(data()[0][:n], requires_grad=True), ph.nn.CascadeModule(cascade()), Oracle(cascade(), torch.float32)
-    return (lambda: ours(X).sum().backward()) if backend == "torch" else None, lambda: differentiated(oracle, X).sum().backward()
+    X, ours, oracle = (
+        torch.tensor(data()[0][:n], requires_grad=True),
+        ph.nn.CascadeModule(cascade()),
+        Oracle(cascade(), torch.float32),
+    )
+    return (
+        lambda: ours(X).sum().backward()
+    ) if backend == "torch" else None, lambda: differentiated(oracle, X).sum().backward()
 
 
 def fitting(target, backend, n):
@@ -117,7 +125,9 @@ def fitting(target, backend, n):
 def partial_fitting(backend, n):
     X, _, y = data()
     models = ph.CascadeClassifier(backend=backend), MLPClassifier((256, 256))
-    return [partial(model.partial_fit(X[:999], y[:999], range(4)).partial_fit, X[:n], y[:n]) for model in models]
+    return [
+        partial(model.partial_fit(X[:999], y[:999], classes=range(4)).partial_fit, X[:n], y[:n]) for model in models
+    ]
 
 
 def predicting(method, target, backend, n):
@@ -140,12 +150,16 @@ def fit_process(X, y, seed):
 
 def deviations(backend, n):
     X, ours = data()[0][:n], fitted(fit_cascade, 1).to(backend)
-    return partial(ours.predict, *on(backend, X), return_std=True), partial(fitted(fit_process, 1).predict, X, return_std=True)
+    return partial(ours.predict, *on(backend, X), return_std=True), partial(
+        fitted(fit_process, 1).predict, X, return_std=True
+    )
 
 
 def spline(backend, n):
     X, y, queries = data()[0][:n, :5].astype(float), data()[1][:n], data()[0][-10 * n :, :5].astype(float)
-    return lambda: ph.PolyharmonicSpline(backend=backend).fit(X, y).predict(queries), lambda: RBFInterpolator(X, y)(queries)
+    return lambda: ph.PolyharmonicSpline(backend=backend).fit(X, y).predict(queries), lambda: RBFInterpolator(X, y)(
+        queries
+    )
 
 
 def storing(backend, _):
@@ -156,7 +170,10 @@ def storing(backend, _):
 FEATURES = {
     "import": ("import torch", importing, [0]),
     "from_widths, by inputs": ("plain torch", building, (1, 30, 150, 1500)),
-    **{f"GaussNewton, {loss}": ("plain torch", partial(stepping, ph.GaussNewton(50.0, loss=loss)), STEP_ROWS) for loss in LOSSES},
+    **{
+        f"GaussNewton, {loss}": ("plain torch", partial(stepping, ph.GaussNewton(50.0, loss=loss)), STEP_ROWS)
+        for loss in LOSSES
+    },
     "SGD": ("autograd and Adam", partial(stepping, ph.SGD()), STEP_ROWS),
     "cascade(X)": ("plain torch", calling, ROWS),
     "cascade.jacobian": ("autograd", jacobian, ROWS),
@@ -185,7 +202,7 @@ def main():
     warnings.simplefilter("ignore")
     print_header("Feature", "Peer", "Size", "Peer's time", "NumPy", "torch", "Peak MB, NumPy")
     for name, (peer_name, feature, sizes) in FEATURES.items():
-        if sys.argv[1:] and not any(word in name for word in sys.argv[1:]):
+        if sys.argv[1:] and not name.startswith(tuple(sys.argv[1:])):
             continue
         for size in sizes:
             (on_numpy, peer), (on_torch, _) = feature("numpy", size), feature("torch", size)

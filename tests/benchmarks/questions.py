@@ -56,19 +56,24 @@ def curve(problem, method, variant, seed, goal=0.0, **budget):
         optimizer = ph.SGD(loss="kl" if classes else "squared", sample=options.pop("sample", 1.0))
     else:
         T = 2 * T - 1 if classes else T
-        optimizer = ph.GaussNewton(ph.RelativeAlpha(0.2), tol=options.pop("tol", None), sample=options.pop("sample", 1.0))
+        optimizer = ph.GaussNewton(
+            ph.RelativeAlpha(0.2), tol=options.pop("tol", None), sample=options.pop("sample", 1.0)
+        )
     cascade = ph.Cascade.from_widths([X.shape[1], 32, 32, T.shape[1]], seed=seed)
     start = time.perf_counter()
     if options.get("batch_size") == "suggested":
         cascade = ph.train(cascade, X, T, optimizer=optimizer, steps=30, seed=seed).cascade
-        options["batch_size"] = suggest_batch_size(cascade, X, T, optimizer=optimizer, candidates=(64, 128, 256, 512)).batch_size
+        options["batch_size"] = suggest_batch_size(
+            cascade, X, T, optimizer=optimizer, candidates=(64, 128, 256, 512)
+        ).batch_size
     if options.pop("stratified", False):
         options["sampler"] = Stratified(cluster_labels(X, 200, seed=seed))
     if options.pop("warm", False):
         cascade = warm_start(cascade, X, T, n_clusters=1000, seed=seed, optimizer=optimizer)
     prepared = time.perf_counter() - start
     history = ph.train(
-        cascade, X, T, optimizer=optimizer, seed=seed, average=True, validation=(X_held, T_held), metrics={"error": error},
+        cascade, X, T, optimizer=optimizer, seed=seed, average=True,
+        validation=(X_held, T_held), metrics={"error": error},
         callbacks=[lambda run: run.history[-1]["validation_error"] <= goal], progress=False, **options, **budget,
     ).history  # fmt: skip
     return np.array([(prepared + record["seconds"], record["validation_error"]) for record in history])
@@ -95,7 +100,9 @@ VARIANTS = {
 
 def times_to_accuracy(problems):
     for method, epochs in {"Gauss–Newton": 4, "SGD": 10}.items():
-        references = {name: [curve(p, method, {}, seed, epochs=epochs)[-1] for seed in SEEDS] for name, p in problems.items()}
+        references = {
+            name: [curve(p, method, {}, seed, epochs=epochs)[-1] for seed in SEEDS] for name, p in problems.items()
+        }
         limits = {name: np.max(ends, axis=0) for name, ends in references.items()}
         print_header(method, *problems)
         print_row("Error to reach", *(f"{goal:.4f}" for _, goal in limits.values()))
@@ -120,7 +127,9 @@ def three_problems(folder):
             rows = np.random.default_rng(seed).permutation(len(X))[:n_rows]
             start = ph.Cascade.from_widths([50, 32, 32, 10], seed=seed)
             optimizer = ph.GaussNewton(ph.RelativeAlpha(0.05), loss="kl")
-            cascade = ph.train(start, X[rows], T[rows], optimizer=optimizer, batch_size=125, epochs=12, seed=seed, average=True).cascade
+            cascade = ph.train(
+                start, X[rows], T[rows], optimizer=optimizer, batch_size=125, epochs=12, seed=seed, average=True
+            ).cascade
             pairs = (cascade(X[rows]), T[rows]), (cascade(X_test), T_test)
             divergences = [KL().evaluate(np, *pair).value.sum(axis=1).mean() for pair in pairs]
             shares = WithinEpsilon(0.1)(*pairs[0]), WithinEpsilon(0.1, exclusive=True)(*pairs[1]), accuracy(*pairs[1])
@@ -135,8 +144,13 @@ def sgd_on_mnist(folder):
     print()
     for seed in SEEDS:
         start = ph.Cascade.from_widths([784, 100, 100, 10], outputs="shared", seed=seed)
-        result = ph.train(start, X, np.eye(10)[labels], optimizer=optimizer, batch_size=128, epochs=10, seed=seed, average=True)
-        print(f"SGD on MNIST: {accuracy(result.cascade(X_test), np.eye(10)[test_labels]):.2%} in {result.seconds:.1f} s", flush=True)
+        result = ph.train(
+            start, X, np.eye(10)[labels], optimizer=optimizer, batch_size=128, epochs=10, seed=seed, average=True
+        )
+        print(
+            f"SGD on MNIST: {accuracy(result.cascade(X_test), np.eye(10)[test_labels]):.2%} in {result.seconds:.1f} s",
+            flush=True,
+        )
 
 
 def main():

@@ -33,7 +33,7 @@ def warmed():
 
 def large_batch():
     (_, report), seconds = timed(ph.GaussNewton(1000.0).step, warmed(), *rows(50_000, 0))
-    print(f"Batch 50,000 on 28-64-64-64-1: {seconds:.2f} s, the process peaked at {megabytes('VmHWM'):.0f} MB; {report.solver}")
+    print(f"Batch 50,000: {seconds:.2f} s, a peak of {megabytes('VmHWM'):.0f} MB; {report.solver}")
 
 
 def mapped(folder, n_rows, interface):
@@ -58,18 +58,24 @@ def sharded():
     processes, (X, y), cascade = ph.distributed.Processes(), rows(100_000, 0), warmed()
     mine, optimizer = slice(processes.rank, None, processes.size), ph.GaussNewton(1000.0, solver="matrix_free")
     processes.gather("ready")
-    result = ph.train(cascade, X[mine], y[mine], optimizer=optimizer, batch_size=20_000, epochs=1, processes=processes, progress=False)
+    result = ph.train(
+        cascade, X[mine], y[mine], optimizer=optimizer, batch_size=20_000, epochs=1, processes=processes, progress=False
+    )
     if processes.rank == 0:
         print(
-            f"{processes.size} processes of one thread, batch 20,000, {cascade.n_parameters} values: "
-            f"{result.seconds / result.steps:.3f} s and {processes.bytes_summed / result.steps / 1e6:.2f} MB summed a step"
+            f"{processes.size} processes, batch 20,000, {cascade.n_parameters} values: "
+            f"{result.seconds / result.steps:.3f} s and {processes.bytes_summed / result.steps / 1e6:.2f} MB a step"
         )
 
 
 def main():
     def run(*arguments, launcher=()):
         one_thread = {"OMP_NUM_THREADS": "1"} if launcher else {}
-        subprocess.run([sys.executable, *launcher, "-m", __spec__.name, *map(str, arguments)], check=True, env=os.environ | one_thread)
+        subprocess.run(
+            [sys.executable, *launcher, "-m", __spec__.name, *map(str, arguments)],
+            check=True,
+            env=os.environ | one_thread,
+        )
 
     run("large_batch")
     for size in (1, 2):

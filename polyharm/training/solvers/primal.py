@@ -7,7 +7,7 @@ from .system import Inverse, System
 def primal(system: System, budget: int) -> Inverse:
     """Solve by Woodbury's identity: (J Jᵀ + αI)⁻¹ = (I − J (JᵀJ + αI)⁻¹ Jᵀ) / α."""
     problem = system.problem
-    solve = problem.backend.cholesky(problem.primal_gram(), system.alpha)
+    solve = problem.backend.cholesky(problem.primal_gram(), system.alpha, overwrite=True)
 
     def inverse(right: Array, goal: Array) -> tuple[Array, int]:
         changes = problem.unflatten(solve(problem.flatten(problem.apply_transposed(right))))
