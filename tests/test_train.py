@@ -92,6 +92,11 @@ def test_streams_end_on_a_budget_or_when_they_run_out():
     assert ph.train(start(), endless(), seconds=0.05).stopped == "seconds"
 
 
+def test_a_stream_that_drifts_has_not_diverged():
+    batches = [(X, T if step < 3 else -T) for step in range(20)]
+    assert_close(ph.train(start(), batches).cascade(X), -T, 0.3)
+
+
 def test_early_stopping_keeps_the_best_cascade():
     rule = EarlyStopping(patience=2, slowdown=0.5)
     result = ph.train(start(), X, T, epochs=50, validation=(X, -T), early_stopping=rule)

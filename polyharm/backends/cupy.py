@@ -23,7 +23,8 @@ class CuPyBackend(GpuSizes, Backend):
     """CuPy works on the current device, not the array's, so every entry point enters ours."""
 
     def __init__(self, index: int) -> None:
-        super().__init__(array_api_compat.cupy, cupy.cuda.Device(index), f"cupy:{index}")
+        with cupy.cuda.Device(index):
+            super().__init__(array_api_compat.cupy, name=f"cupy:{index}")
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, cupy.ndarray) and x.device == self.device

@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 
 from ..errors import BackendError
 from .generic import Array, Backend, spans
-from .registry import backend_of
+from .registry import backend_of, home_of
 
 
 def _unchanged(x: Array) -> Array:
@@ -64,15 +64,15 @@ def on_host(data: Any) -> Any:
 
 def first_nonfinite(data: Array) -> tuple[int, int] | None:
     """The row and column of the first NaN or infinity in a matrix. It synchronises a GPU."""
-    source = backend_of(data)
-    xp = np if source is None else source.xp
-    if not xp.isdtype(data.dtype, "real floating"):
+    home = home_of(data)
+    if not home.xp.isdtype(data.dtype, "real floating"):
         return None
-    for rows in spans(data.shape[0], max(1, 2**22 // data.shape[1])):
-        finite = xp.isfinite(data[rows, :])
-        if not xp.all(finite):
-            row, column = np.argwhere(~on_host(finite))[0]
-            return rows.start + int(row), int(column)
+    with home.scope():
+        for rows in spans(data.shape[0], max(1, 2**22 // data.shape[1])):
+            finite = home.xp.isfinite(data[rows, :])
+            if not home.xp.all(finite):
+                row, column = np.argwhere(~home.to_host(finite))[0]
+                return rows.start + int(row), int(column)
     return None
 
 

@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score
 from .._checks import one_of, positive
 from ..backends import Array, Backend, home_of
 from ..backends.placement import on_host
-from ..training.batch import Batch, checked_weights
+from ..training.batch import checked_weights
 from ..training.losses import KL, CrossEntropy, log_softmax
 from ..training.processes import Processes
 from . import labels
@@ -165,11 +165,9 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
         truth = labels.read_labels(y if home.owns(y) else on_host(y), predicted.shape[0], home)
         if not home.owns(truth) or home.name == "numpy":
             return float(accuracy_score(truth, on_host(predicted), sample_weight=on_host(sample_weight)))
+        weights = checked_weights(sample_weight, truth.shape[0], home)
         with home.scope():
-            right = home.asarray(home.asarray(predicted, "float64") == home.asarray(truth, "float64"), "float64")[
-                :, None
-            ]
-            weights = checked_weights(sample_weight, right.shape[0], home)
-            return Batch(right, right, None if weights is None else home.asarray(weights, "float64")[:, None]).mean(
-                home, right
-            )
+            right = home.asarray(predicted, "float64") == home.asarray(truth, "float64")
+            weights = home.xp.ones_like(right) if weights is None else weights
+            right, weights = (home.asarray(array, "float64") for array in (right, weights))
+            return float(home.xp.sum(right * weights) / home.xp.sum(weights))

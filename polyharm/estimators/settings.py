@@ -68,9 +68,10 @@ def settle(options: Any, n_rows: int, n_outputs: int, projected: bool, increment
     # With many copies the solves cost most, and the half of the rows that is fitted best teaches little.
     sample = 0.5 if copies > 3 and n_rows * copies > 50_000 else 1.0
     batch_size = min(round(batch_size / sample), max(32, n_rows // 3))
+    budget = _ROW_BUDGET * (1.15 if projected else 1)  # projected inputs have no pilots to pay for
     max_epochs = max(
         2,
-        min(round(_ROW_BUDGET / (n_rows * min(copies, 40))), max(30, 400 // math.ceil(n_rows / batch_size))),
+        min(round(budget / (n_rows * min(copies, 40))), max(30, 400 // math.ceil(n_rows / batch_size))),
     )
     # A first batch is too little to place points by.
     n_points = 0 if incremental else min(n_rows, 1000 if n_rows * n_outputs > 25_000 else 600)

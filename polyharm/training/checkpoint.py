@@ -1,6 +1,7 @@
 """A file that a killed run resumes from."""
 
 import json
+import re
 import time
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -11,9 +12,10 @@ from ..errors import FileFormatError
 from ..files import PathLike, read_tree, write_tree
 from ..model import Cascade
 from ..model.records import cascade_record
-from .optimizer import State
+from .optimizer import Optimizer, State
 from .processes import Processes
 from .result import Result
+from .sources import checksum
 
 _CASCADES = ("latest", "average", "best")
 
@@ -37,6 +39,18 @@ class Checkpoint:
     def of(cls, given: "PathLike | Checkpoint | None") -> "Checkpoint | None":
         """A user's argument, with a bare path wrapped."""
         return given if given is None or isinstance(given, Checkpoint) else cls(given)
+
+
+def describe_start(start: Result, optimizer: Optimizer) -> dict[str, object]:
+    """A run's starting point, as JSON values under names that an error can give."""
+    packages = start.latest.packages
+    values = checksum(*(package.weights for package in packages), *start.state.moments)
+    # Users' own losses and schedules print their addresses, which differ from run to run.
+    settings = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(optimizer))
+    return {
+        "starting values": [values, [repr(package.constellation) for package in packages]],
+        "optimizer settings": [settings, repr(start.state)],
+    }
 
 
 class Recorder:

@@ -1,7 +1,6 @@
 """The one training loop, for every optimizer, source and estimator."""
 
 import math
-import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,13 +13,13 @@ from ..errors import TrainingError, TrainingInterrupted
 from ..model import Cascade
 from .batch import Batch
 from .callbacks import Callback, EarlyStopping, Metric
-from .checkpoint import Checkpoint, Recorder
+from .checkpoint import Checkpoint, Recorder, describe_start
 from .divergence import DivergenceWatch
 from .dropout import Dropout
 from .optimizer import Optimizer
 from .processes import ALONE, Processes
 from .result import Result
-from .sources import Source, Table, checksum
+from .sources import Source, Table
 
 # Step n enters the average with weight about n^8, so the average spans the last ninth of the run.
 _AVERAGE_POWER = 8
@@ -55,7 +54,7 @@ class Run:
         spare_bytes = self.optimizer.spare_memory(cascade, self.source.batch_rows)
         if self.processes.size > 1 and len(set(self.processes.gather(str(self._settings(result))))) > 1:
             raise ValueError("The processes differ in their starting cascade or settings: give all the same ones.")
-        self._recorder = self.checkpoint and Recorder(self.checkpoint, self._fingerprint(result), self.processes)
+        self._recorder = self.checkpoint and self._open_checkpoint(self.checkpoint, result)
         with cascade.backend.scope(own_threads=True):
             # A run that may be resumed always caches, so that a longer budget doesn't change its rounding.
             if self._recorder or min(self.epochs * self.source.steps, self.steps) > self.source.steps:
@@ -63,7 +62,7 @@ class Run:
                 if self.validation:
                     self.validation.cache(spare_bytes)
             self._dropout = Dropout(cascade, self.dropout, self.seed) if self.dropout else None
-            self._watch = DivergenceWatch(cascade, self.optimizer.loss, self.source.probe())
+            self._watch = DivergenceWatch(cascade, self.optimizer.loss, self.source)
         self._result = self._recorder.restore(result) if self._recorder else result
         self.source.resume(self._result.steps)
         try:
@@ -160,12 +159,7 @@ class Run:
         loss = result.loss_sum / result.rows_seen if result.rows_seen else math.nan
         scores = self._validate(result.current, self.validation) if self.validation else {}
         seconds = time.perf_counter() - self._origin
-        record = {
-            "epoch": len(result.history) + 1,
-            "step": result.steps,
-            "seconds": seconds,
-            "loss": loss,
-        } | scores
+        record = {"epoch": len(result.history) + 1, "step": result.steps, "seconds": seconds, "loss": loss} | scores
         result = replace(
             result, history=[*result.history, record], seconds=seconds, position=0, loss_sum=0.0, rows_seen=0
         )
@@ -191,31 +185,13 @@ class Run:
         return scores
 
     def _settings(self, start: Result) -> dict[str, object]:
-        cascade, optimizer = start.latest, self.optimizer
-        constellations = [repr(package.constellation) for package in cascade.packages]
-        return {
-            "starting values": [
-                checksum(*(p.weights for p in cascade.packages), *start.state.moments),
-                constellations,
-            ],
-            "optimizer settings": [_describe(optimizer), repr(start.state)],
-            "training settings": [
-                self.seed,
-                self.average,
-                self.dropout,
-                self.recover,
-                repr(self.early_stopping),
-            ],
-        }
+        """What processes must share, and a resumed run must repeat."""
+        rules = [self.seed, self.average, self.dropout, self.recover, repr(self.early_stopping)]
+        return describe_start(start, self.optimizer) | {"training settings": rules}
 
-    def _fingerprint(self, start: Result) -> dict[str, object]:
-        data = [self.source.fingerprint(), self.validation and self.validation.fingerprint()]
-        return self._settings(start) | {"data or batches": self.processes.gather(data)}
-
-
-def _describe(optimizer: Optimizer) -> str:
-    """Its repr, without the addresses that users' own losses and schedules print."""
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(optimizer))
+    def _open_checkpoint(self, checkpoint: Checkpoint, start: Result) -> Recorder:
+        data = self.processes.gather([self.source.fingerprint(), self.validation and self.validation.fingerprint()])
+        return Recorder(checkpoint, self._settings(start) | {"data or batches": data}, self.processes)
 
 
 def _blend(average: Cascade, latest: Cascade, share: float) -> Cascade:

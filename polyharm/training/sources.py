@@ -46,10 +46,12 @@ class Source(ABC):
     Attributes:
         batch_rows: The most rows that this process has in a batch.
         steps: Batches in an epoch.
+        drifts: Whether later batches may follow another rule than earlier ones.
     """
 
     batch_rows: int
     steps: int
+    drifts = False
 
     @abstractmethod
     def epoch(self, generator: np.random.Generator, skip: int) -> Iterator[Batch]:
@@ -57,7 +59,7 @@ class Source(ABC):
 
     @abstractmethod
     def probe(self) -> Batch:
-        """Some fixed rows, on which the start and the end of training are compared."""
+        """Rows on which the starting cascade and later ones are compared: fixed ones, or if it drifts, the latest."""
 
     @abstractmethod
     def fingerprint(self) -> list[Any]:
@@ -121,8 +123,9 @@ class Table(Source):
         require_finite(rows.data, "X")
         require_finite(targets, "T")
         home = home_of(targets)
-        for span in spans(rows.count, 2**16):
-            loss.check_targets(home.xp, home.asarray(targets[span, :], cascade.dtype))
+        with home.scope():
+            for span in spans(rows.count, 2**16):
+                loss.check_targets(home.xp, home.asarray(targets[span, :], cascade.dtype))
         return cls(cascade, rows.data, targets, weights, **options)
 
     def take(self, positions: np.ndarray) -> Batch:
@@ -203,6 +206,7 @@ class Stream(Source):
     """An iterable of (X, T) or (X, T, sample_weight), which may be endless."""
 
     steps = STREAM_EPOCH
+    drifts = True
 
     def __init__(self, cascade: Cascade, loss: Loss, batches: Iterable[Any], processes: Processes) -> None:
         self._cascade, self._loss, self._processes = cascade, loss, processes
@@ -210,15 +214,7 @@ class Stream(Source):
         first = next(self._batches, None)
         if first is None:
             raise ValueError("The stream of batches is empty: give at least one (X, T).")
-        # A copy, because a stream may refill one buffer.
-        kept = (first.inputs, first.targets, first.weights)
-        inputs, targets, weights = (
-            None if a is None else cascade.backend.asarray(a, cascade.dtype, copy=True) for a in kept
-        )
-        self._first, self._batches = (
-            Batch(inputs, targets, weights, processes=processes),
-            chain([first], self._batches),
-        )
+        self._latest, self._batches = first, chain([first], self._batches)
         self.batch_rows = first.inputs.shape[0]
 
     def _checked(self, item: Any) -> Batch:
@@ -239,10 +235,11 @@ class Stream(Source):
             batch = next(self._batches, None)
             if not all(self._processes.counts(batch is not None)) or batch is None:
                 return
+            self._latest = batch
             yield batch
 
     def probe(self) -> Batch:
-        return self._first
+        return self._latest
 
     def fingerprint(self) -> list[Any]:
-        return [checksum(self._first.inputs, self._first.targets, self._first.weights)]
+        return [checksum(self._latest.inputs, self._latest.targets, self._latest.weights)]

@@ -14,5 +14,8 @@ def warm_start(
     """Train on one row from each cluster, weighted by its size. `options` are `train`'s."""
     rows = cascade.rows(X)
     chosen, weights = representatives(rows.data, n_clusters, seed=seed)
-    X, T = (home_of(array).take_rows(array, chosen) for array in (rows.data, cascade.per_output(T, rows.count, "T")))
+    with cascade.backend.scope():
+        X, T = (
+            home_of(array).take_rows(array, chosen) for array in (rows.data, cascade.per_output(T, rows.count, "T"))
+        )
     return train(cascade, X, T, sample_weight=weights, seed=seed, epochs=epochs, **options).cascade
