@@ -9,7 +9,7 @@ nav:
   - Saving: saving.md
   - Large data: large-data.md
   - The method: method.md
-  - The lecture's questions: stochastic-gradient.md
+  - Stochastic gradient: stochastic-gradient.md
   - Testing your numerics: testing.md
   - Benchmarks: benchmarks.md
   - Limits: limits.md
