@@ -198,8 +198,8 @@ class Table(Source):
         passes = ((Pass(cascade, batch).outputs, batch.targets, batch.weights) for batch in self.pieces(most_rows))
         outputs, targets, weights = zip(*passes, strict=True)
         join = cascade.backend.xp.concat
-        weights = None if self._weights is None else join(weights)
-        return Batch(join(outputs), join(targets), weights, processes=self._processes)
+        all_weights = None if self._weights is None else join(weights)
+        return Batch(join(outputs), join(targets), all_weights, processes=self._processes)
 
 
 class Stream(Source):
