@@ -74,8 +74,11 @@ class _CascadeFunction(torch.autograd.Function):
         with backend.scope():
             x = (scaling.apply(X, backend, cascade.dtype) if scaling else backend.asarray(X, cascade.dtype)).mT
             for package, trained in zip(cascade.packages, ctx.needs_input_grad[2:], strict=True):
-                x, features, memo = package.forward(x)
-                ctx.trace.append((package, features if trained else None, memo))
+                if trained:
+                    x, basis, memo = package.forward_with_basis(x)
+                else:
+                    (x, memo), basis = package.forward(x), None
+                ctx.trace.append((package, basis, memo))
         return cascade.by_row(x).clone(memory_format=torch.contiguous_format)
 
     @staticmethod
@@ -85,10 +88,9 @@ class _CascadeFunction(torch.autograd.Function):
         backend, by_values = cascade.backend, []
         with backend.scope():
             g = by_outputs.mT.reshape(cascade.copies, cascade.packages[-1].n_outputs, len(X))
-            for position, (package, features, memo) in reversed(list(enumerate(ctx.trace))):
-                expansion = package.expansion
-                by_weights = None if features is None else backend.product(g, expansion.basis(features).mT)  # (19)
-                by_values.append(None if by_weights is None else expansion.to_paper(by_weights).mT)
+            for position, (package, basis, memo) in reversed(list(enumerate(ctx.trace))):
+                by_weights = None if basis is None else backend.product(g, basis.mT)  # (19)
+                by_values.append(None if by_weights is None else package.expansion.to_paper(by_weights).mT)
                 if position == 0 and not ctx.needs_input_grad[1]:
                     return None, None, *by_values[::-1]
                 g = package.backward(memo, g, summed=position == 0)

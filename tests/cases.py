@@ -38,7 +38,7 @@ def cases(draw, backend="numpy", dtype=dtypes, outputs=("independent", "shared")
         else:
             points = rng.uniform(-0.2, 0.2, (draw(st.integers(2, 6)), n_in))
             points[:, 0] += np.linspace(-1, 1, len(points)) * len(points) / 3  # keeps them apart
-            constellation = ph.Points(points, draw(st.sampled_from([0.0, 1e-2])), kernel=kernel)
+            constellation = ph.Points(points, draw(st.sampled_from([0.0, 1e-2, 0.5])), kernel=kernel)
         values = rng.uniform(-1, 1, (copies, constellation.n_points, n_out)) / n_out**0.5
         packages.append(ph.Package(constellation, values, dtype=dtype, backend=backend))
     X = rng.standard_normal((draw(st.integers(1, most_rows)), widths[0])) / widths[0] ** 0.5

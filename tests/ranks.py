@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import polyharm as ph
+from polyharm.training.batch import Batch
+from polyharm.training.processes import ALONE
 
 from .cases import flat, regression
 
@@ -43,6 +45,14 @@ def full_batch_runs(X, T, weights, **options):
     }
 
 
+def iterations(X, T, processes=ALONE):
+    """Those of one badly conditioned step on all the rows."""
+    cascade = ph.Cascade.from_widths([4, 5, 2], dtype="float64")
+    batch = Batch.of(cascade, X, T, None, processes=processes)
+    optimizer = ph.GaussNewton(0.001, solver="matrix_free")
+    return optimizer.advance(cascade, batch, ph.training.State())[1].solver.iterations
+
+
 def main(job, folder):
     processes = ph.distributed.Processes(timeout=60)
     edges = {2: [0, 130, 600], 3: [0, 70, 220, 600]}[processes.size]
@@ -50,6 +60,7 @@ def main(job, folder):
     start = ph.Cascade.from_widths([4, 5, 2])
     if job == "agree":
         results = full_batch_runs(X[mine], T[mine], WEIGHTS[mine], processes=processes)
+        results["iterations"] = iterations(X[mine], T[mine], processes)
         few = slice(0, 2 if processes.rank else 90)  # fewer rows than steps
         results["tiny shard"] = flat(
             ph.train(start, X[few], T[few], batch_size=10, epochs=1, processes=processes).cascade

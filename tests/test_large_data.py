@@ -68,6 +68,7 @@ def test_processes_take_the_step_of_the_joined_batch(size, tmp_path):
         assert_close(results[0][name], values, 1e-8, name)
     for name in results[0]:
         np.testing.assert_array_equal(results[-1][name], results[0][name])
+    assert results[0]["iterations"] <= 1.5 * ranks.iterations(ranks.X, ranks.T) + 2, "the preconditioner is shared"
     assert results[0]["classes"].tolist() == [0, 1, 2]
     assert np.mean(results[0]["labels"] == ranks.LABELS) > 0.85
     assert_close(results[0]["predictions"][0], ranks.T, 0.3)

@@ -52,9 +52,14 @@ def test_a_package_interpolates_its_values_and_coefficients_follow_equation_11(b
         assert_close(package(C), values, TOLERANCE[package.dtype] / 100)
 
 
+def closed_form_rows(n):
+    """Enough rows for every backend to use the octahedron's closed form."""
+    return max(64, 24_000 // n)
+
+
 @given(n=st.integers(1, 40), scale=st.sampled_from([1e-6, 0.1, 1, 30]), dtype=dtypes, seed=seeds)
 def test_the_closed_form_equals_the_dense_one(backend, n, scale, dtype, seed):
-    X = backend.asarray(np.random.default_rng(seed).standard_normal((9, n)) * scale / n**0.5, dtype)
+    X = backend.asarray(np.random.default_rng(seed).standard_normal((closed_form_rows(n), n)) * scale / n**0.5, dtype)
     octahedron = ph.Octahedron(n)
     assert_close(octahedron.basis(X), ph.Points(octahedron.points).basis(X), TOLERANCE[dtype] / 100)
 
@@ -62,19 +67,28 @@ def test_the_closed_form_equals_the_dense_one(backend, n, scale, dtype, seed):
 @pytest.mark.parametrize("n", [1, 2, 3, 20, 200, 784, 2000])
 @pytest.mark.parametrize("norm", [0.1, 1, 7])
 def test_float32_octahedron_is_within_1e_6(backend, n, norm, rng):
-    X = (rng.standard_normal((64, n)) * norm / n**0.5).astype(np.float32)
+    X = (rng.standard_normal((closed_form_rows(n), n)) * norm / n**0.5).astype(np.float32)
     values = rng.standard_normal((2 * n + 1, 8)).astype(np.float32)
     single, double = (ph.Package(ph.Octahedron(n), values, dtype=d, backend=backend) for d in ("float32", "float64"))
     assert_close(single(X), double(X), 1e-6)
 
 
-def test_float32_points_are_within_1e_4(backend, rng):
-    C, X, values = (
-        rng.standard_normal(shape).astype(np.float32) / 3**0.5 for shape in [(1000, 3), (300, 3), (1000, 4)]
-    )
-    exact = Layer(torch.tensor(C), torch.tensor(values).double(), sigma2=1e-4)
+@given(n=st.integers(1, 12), dtype=dtypes, seed=seeds)
+def test_a_few_rows_get_what_many_do(backend, n, dtype, seed):
+    rng = np.random.default_rng(seed)
+    X = np.vstack([np.eye(n)[:1], np.zeros(n), rng.standard_normal((closed_form_rows(n), n)) / n**0.5])
+    package = ph.Package(ph.Octahedron(n), rng.standard_normal((2 * n + 1, 2)), dtype=dtype, backend=backend)
+    for call in (package, ph.Cascade([package]).jacobian):
+        assert_close(call(X[:5]), call(X)[:5], TOLERANCE[dtype] / 1000)
+
+
+@pytest.mark.parametrize(("n", "sigma2"), [(3, 1e-4), (1, 0.15), (3, 0.15), (3, 1.4), (8, 0.24), (50, 0.055)])
+def test_float32_points_are_within_1e_4(backend, n, sigma2, rng):
+    """The last three are just within what is worked on in float32."""
+    C, X, values = (rng.standard_normal(size).astype(np.float32) / n**0.5 for size in [(1000, n), (300, n), (1000, 4)])
+    exact = Layer(torch.tensor(C), torch.tensor(values).double(), sigma2=sigma2)
     H = exact.expand(torch.tensor(X).double())[0] @ exact.U
-    points = ph.Points(C, 1e-4)
+    points = ph.Points(C, sigma2)
     assert_close(points.basis(backend.asarray(X, "float32")), H, 1e-4)
     assert_close(ph.Package(points, values, backend=backend)(X), H @ exact.Y, 1e-4)
 

@@ -49,6 +49,8 @@ class Backend:
     read_cost = 10.0
     #: Calls cheaper than this, in floating-point operations, gain nothing from `map`'s threads.
     least_parallel_cost = math.inf
+    #: Multiplications in float64 that are worth doing to save some twenty library calls.
+    small_work = 0
     #: The default ``memory_limit``, in bytes.
     memory_limit = 4 * 2**30
 
@@ -151,8 +153,8 @@ class Backend:
         return self.xp.sum(x, axis=-2, keepdims=True)
 
     def product(self, matrices: Array, x: Array) -> Array:
-        """(c, m, k) @ (c, k, r), or @ (k, r) as one product."""
-        if x.ndim == 3 or matrices.shape[0] == 1:
+        """`matrices` @ `x`, with (c, m, k) @ (k, r) as one product."""
+        if x.ndim == 3 or matrices.ndim == 2 or matrices.shape[0] == 1:
             return matrices @ x
         copies, m, k = matrices.shape
         return self.xp.reshape(self.xp.reshape(matrices, (copies * m, k)) @ x, (copies, m, x.shape[-1]))

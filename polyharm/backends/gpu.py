@@ -9,4 +9,5 @@ class GpuSizes:
     check_every = 8
     call_cost = 3e8
     read_cost = 60.0
+    small_work = 0  # fusing saves the calls, and most GPUs are slow in float64
     memory_limit = 16 * 2**30

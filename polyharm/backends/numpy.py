@@ -30,6 +30,7 @@ class NumPyBackend(Backend):
     chunk_elements = 2**18
     tile_rows = 256
     call_cost = 1e5
+    small_work = 500_000
     least_parallel_cost = 3e5  # shorter calls spend longer handing over the interpreter lock
 
     def __init__(self) -> None:
@@ -73,7 +74,7 @@ class NumPyBackend(Backend):
 
     def product(self, matrices: Array, x: Array) -> Array:
         # gemm repacks all of x, which costs more than a few gemv passes over it.
-        if x.size > 2**17 and x.ndim == 2 and matrices.shape[0] * matrices.shape[1] <= 4:
+        if x.size > 2**17 and x.ndim == 2 and matrices.ndim == 3 and matrices.shape[0] * matrices.shape[1] <= 4:
             return (matrices[:, :, None, :] @ x)[:, :, 0, :]
         return super().product(matrices, x)
 

@@ -21,6 +21,7 @@ class TorchBackend(Backend):
     chunk_elements = 2**19
     tile_rows = 512
     call_cost = 5e5
+    small_work = 2_000_000
 
     def __init__(self, device: torch.device) -> None:
         super().__init__(array_api_compat.torch, device, "torch" if device.type == "cpu" else f"torch:{device}")
@@ -30,7 +31,8 @@ class TorchBackend(Backend):
 
     def asarray(self, x: Any, dtype: str, *, copy: bool = False) -> Array:
         if isinstance(x, torch.Tensor):
-            return x.detach().to(self.device, getattr(torch, dtype), copy=copy)
+            x, wanted = x.detach() if x.requires_grad else x, getattr(torch, dtype)
+            return x.to(self.device, wanted, copy=copy) if copy or x.dtype != wanted or x.device != self.device else x
         # A copy, because torch can't wrap read-only or reversed arrays.
         return self._upload(torch.from_numpy(np.array(x, dtype=dtype)))
 
@@ -51,6 +53,17 @@ class TorchBackend(Backend):
                 yield
         else:
             yield
+
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return partial(function, torch)  # spares the wrappers of array-api-compat
+
+    def product(self, matrices: Array, x: Array) -> Array:
+        if x.ndim == 2:
+            return super().product(matrices, x)
+        # matmul broadcasts in several calls, and copies x to multiply it by one matrix.
+        if matrices.ndim == 2 or matrices.shape[0] < x.shape[0]:
+            matrices = matrices.expand(x.shape[0], -1, -1)
+        return torch.bmm(matrices, x) if matrices.shape[0] == x.shape[0] else matrices @ x
 
     def assign(self, target: Array, index: Any, value: Array) -> Array:
         target[index] = value
@@ -83,7 +96,7 @@ class TorchCudaBackend(GpuSizes, TorchBackend):
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         if not find_spec("triton"):  # torch's compiler needs it, and Windows builds lack it
-            return partial(function, torch)
+            return super().fuse(function)
 
         def fused(*arrays: Array) -> Any:
             # Compiling takes seconds for each new layout, which small batches would never repay.

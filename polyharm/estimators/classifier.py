@@ -80,10 +80,7 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
         given = declared.get("classes")
         found = labels.distinct(labels.read_labels(y, n_rows, backend) if given is None else np.asarray(on_host(given)))
         self.classes_ = np.unique(np.concat(processes.gather(found)))
-        if len(self.classes_) < 2:
-            raise ValueError(
-                f"y has only one class, {self.classes_[0]!r}: give rows of two or more, or classes= to partial_fit."
-            )
+        labels.require_classes(self.classes_)
         self._flat, self._output_dtype = len(self.classes_) == 2, self.dtype
         n_outputs = 1 if self._flat else len(self.classes_)
         self.output_scale_, self.output_offset_ = np.full(n_outputs, self._usual_scale()), np.zeros(n_outputs)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..backends import Array, Backend, spans
+from ..backends import Array, Backend
 from ..model import Cascade
 from .inputs import read_features, require_finite_features
 from .scaling import Scaling, working_dtype
@@ -60,10 +60,7 @@ class FittedModel(BaseEstimator):
         cascade, backend = self._cascade_for(data), self.cascade_.backend
         xp, layout = backend.xp, cascade.layout
         most_rows = max(64, min(layout.chunk_rows, 4 * backend.chunk_elements // len(self.scaling_.mean)) // width)
-        pieces = spans(
-            data.shape[0],
-            most_rows if data.shape[0] < layout.split_rows else min(most_rows, (data.shape[0] + 1) // 2),
-        )
+        pieces = layout._replace(chunk_rows=most_rows).chunks(data.shape[0])
 
         def chunk(span: slice) -> Array:
             return function(span, self.scaling_.apply(data[span, :], backend, cascade.dtype))

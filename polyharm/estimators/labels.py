@@ -25,7 +25,7 @@ def read_labels(y: Any, n_rows: int, backend: Backend) -> Array:
 
 
 def distinct(labels: Array) -> np.ndarray:
-    """The sorted classes, on the host."""
+    """The sorted, different labels, on the host."""
     xp = home_of(labels).xp
     try:
         classes = np.unique(
@@ -37,9 +37,17 @@ def distinct(labels: Array) -> np.ndarray:
         ) from error
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
         raise ValueError("y has NaN or infinity: drop the rows that have no label.")
+    return classes
+
+
+def require_classes(classes: np.ndarray) -> None:
+    """Raise unless sorted, distinct labels can be a model's classes."""
     # Repeated, or scikit-learn warns that nearly every label is a class of its own.
     check_classification_targets(np.repeat(classes, 3))
-    return classes
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()[0]!r}: give rows of two or more, or classes= to partial_fit."
+        )
 
 
 def encode(labels: Array, classes: np.ndarray) -> Array:

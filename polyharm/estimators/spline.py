@@ -11,7 +11,9 @@ from ..backends import Array, Backend
 from ..backends.placement import on_host
 from ..model import Cascade, Kernel, Package, Points
 from ..model.layout import Layout
+from ..model.points import group_rows
 from ..model.rows import Rows
+from ..model.splines import Splines
 from .fitted import FittedModel
 from .inputs import choose_backend, read_features, read_real_targets, require_finite_features, require_targets
 from .scaling import Scaling
@@ -65,16 +67,13 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
             radius = float(np.linalg.norm(points - centre, axis=1).max()) or 1.0
             ones = np.ones_like(centre)
             self.scaling_ = Scaling.of_columns(centre, ones / radius, ones, squash=False)
-            self.output_offset_, self.output_scale_ = (
-                values.mean(axis=0),
-                np.where(values.std(axis=0) > 0, values.std(axis=0), 1),
-            )
-            points, values = (
-                (points - centre) * self.scaling_.rate,
-                (values - self.output_offset_) / self.output_scale_,
-            )
+            spread = values.std(axis=0)
+            self.output_offset_, self.output_scale_ = values.mean(axis=0), np.where(spread > 0, spread, 1)
+            points = (points - centre) * self.scaling_.rate
+            values = (values - self.output_offset_) / self.output_scale_
             if automatic:  # a row given twice would predict itself
-                points, values = np.hsplit(np.unique(np.hstack([points, values]), axis=0), [points.shape[1]])
+                first, _ = group_rows(np.hstack([points, values]))
+                points, values = points[first], values[first]
             elif smoothing == 0:
                 points, values = _merge_repeats(points, values)
             # Our kernel is twice SciPy's r² ln r, and is applied to distances over `radius`.
@@ -114,13 +113,13 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
         return predictions, restore(self._shaped(self._over_chunks(data, lambda _, rows: deviation(rows))))
 
     def _deviation(self) -> Callable[[Array], Array]:
-        backend, package = self.cascade_.backend, self.cascade_.packages[0]
-        xp, points = backend.xp, package.constellation
+        backend, points = self.cascade_.backend, self.cascade_.packages[0].constellation
+        xp, splines = backend.xp, Splines(points.points, points.kernel, backend, "float64")
         solve = _factorised(points.points, points.sigma2, backend)
         amplitude = backend.asarray(self._amplitude * self.output_scale_, "float64")
 
         def deviation(rows: Array) -> Array:
-            kernel = package.expansion.expand(rows.mT)[0][None, ...]
+            kernel = splines.kernel_matrix(rows.mT)[None, ...]
             variance = points.kernel.c - backend.column_sums(kernel * solve(kernel))[0, ...].mT
             # Far from the points the kernel stops being a covariance. The squared distance bounds it from below.
             outside = xp.sqrt(xp.sum(rows * rows, axis=1, keepdims=True)) - 1
@@ -130,17 +129,17 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
 
 
 def _merge_repeats(points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    distinct, group, counts = np.unique(points, axis=0, return_inverse=True, return_counts=True)
-    sums = np.zeros((len(distinct), values.shape[1]))
+    first, group = group_rows(points)
+    sums = np.zeros((len(first), values.shape[1]))
     np.add.at(sums, group, values)
-    return distinct, sums / counts[:, None]
+    return points[first], sums / np.bincount(group)[:, None]
 
 
 def _kernel_matrix(points: np.ndarray, backend: Backend) -> Array:
     """φ(M_CC) (9)."""
-    expansion = Points(points, sigma2=1.0).on(backend, "float64")  # K doesn't depend on σ², which allows repeats
+    splines = Splines(points, Kernel(), backend, "float64")
     rows = Rows(backend.asarray(points, "float64"), points.shape[1], backend, "float64")
-    return rows.apply(lambda x: expansion.expand(x)[0].mT, Layout.plain(len(points), backend), check_finite=False)
+    return rows.apply(lambda x: splines.kernel_matrix(x).mT, Layout.plain(len(points), backend), check_finite=False)
 
 
 def _factorised(points: np.ndarray, sigma2: float, backend: Backend) -> Callable[[Array], Array]:

@@ -223,7 +223,7 @@ class Cascade:
     def forward(self, x: Array, memos: list[Any] | None = None) -> Array:
         """Inputs (n, r) -> outputs (r, s), adding to `memos` what `backward` needs. Internal."""
         for package in self.packages:
-            x, _, memo = package.forward(x)
+            x, memo = package.forward(x)
             if memos is not None:
                 memos.append(memo)
         return self.by_row(x)

@@ -14,12 +14,11 @@ from .rows import Rows, float_dtype
 class Expansion(ABC):
     """A constellation's arithmetic on one backend, in one dtype.
 
-    A package computes ``coefficients @ features``, or equally ``weights @ basis``. The *weights*
-    (copies, n_out, k) are the values Y, transposed, in orthonormal coordinates that suit the
-    constellation, so the training step is the same in them.
+    A package computes ``weights @ basis``. The *weights* (copies, n_out, k) are the values Y, transposed,
+    in orthonormal coordinates that suit the constellation, so the training step is the same in them.
     """
 
-    #: Elements for a row in the arrays that `expand` works on.
+    #: Elements for a row in the arrays that `basis` works on.
     width: int
     #: Bytes for a row in a memo.
     memo_bytes: int
@@ -29,32 +28,29 @@ class Expansion(ABC):
         self.dtype = dtype
 
     @abstractmethod
-    def expand(self, x: Array) -> tuple[Array, Any]:
-        """Inputs (..., n, r) -> features (..., k, r), and the memo that `pull_back` needs."""
+    def basis(self, x: Array) -> tuple[Array, Any]:
+        """Inputs (..., n, r) -> Hᵀ (13) as (..., k, r), in the weights' coordinates, and a memo for `pull_back`."""
+
+    def evaluate(self, terms: Any, x: Array) -> tuple[Array, Any]:
+        """Inputs -> outputs (copies, n_out, r), without H where that is cheaper, and a memo as from `basis`."""
+        basis, memo = self.basis(x)
+        return self.backend.product(terms, basis), memo
 
     @abstractmethod
-    def pull_back(self, memo: Any, by_features: Array) -> Array:
-        """A gradient by the features (..., k, r) -> the gradient by the inputs (..., n, r)."""
+    def pull_back(self, terms: Any, memo: Any, sensitivity: Array, summed: bool) -> Array:
+        """G of the outputs -> G of the inputs (7), (8), for each copy or `summed` over them."""
+
+    def coefficients(self, weights: Array) -> Array:
+        """What a file holds besides the weights; the weights themselves if they need no solve."""
+        return weights
+
+    def terms(self, coefficients: Array) -> Any:
+        """The `coefficients`, made ready for `evaluate` and `pull_back`."""
+        return coefficients
 
     @abstractmethod
     def paper_coefficients(self, coefficients: Array) -> Array:
-        """Λᵀ (11) in the paper's coordinates and in float64, from what multiplies the features."""
-
-    def basis(self, features: Array) -> Array:
-        """Hᵀ (13), in the weights' coordinates."""
-        return features
-
-    def coefficients(self, weights: Array) -> Array:
-        """What multiplies the features."""
-        return weights
-
-    def narrow(self, x: Array) -> Array:
-        """From the features' precision to the model's."""
-        return x
-
-    def widen(self, x: Array) -> Array:
-        """From the model's precision to the features'."""
-        return x
+        """Λᵀ (11) in the paper's coordinates and in float64."""
 
     def from_paper(self, x: Array) -> Array:
         """Rotate the last axis from the paper's coordinates to the weights'."""
@@ -95,4 +91,4 @@ class Constellation(ABC):
         rows = Rows(X, self.n_inputs, backend, float_dtype(X))
         expansion = self.on(backend, rows.dtype)
         layout = Layout.plain(self.n_points, backend)
-        return rows.apply(lambda x: expansion.to_paper(expansion.basis(expansion.expand(x)[0]).mT), layout)
+        return rows.apply(lambda x: expansion.to_paper(expansion.basis(x)[0].mT), layout)

@@ -1,5 +1,6 @@
 """A package that is the sum of two: a smooth trend on an octahedron, and local detail on points."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,6 @@ class Joined(Constellation):
 
 
 class _JoinedExpansion(Expansion):
-    """Its features are in the points' precision."""
-
     def __init__(self, joined: Joined, backend: Backend, dtype: str) -> None:
         super().__init__(backend, dtype)
         self._trend, self._detail = (part.on(backend, dtype) for part in joined.parts)
@@ -43,26 +42,24 @@ class _JoinedExpansion(Expansion):
         self.width = self._trend.width + self._detail.width
         self.memo_bytes = self._trend.memo_bytes + self._detail.memo_bytes
 
-    def narrow(self, x: Array) -> Array:
-        return self._detail.narrow(x)
+    def basis(self, x: Array) -> tuple[Array, Any]:
+        bases, memos = zip(self._trend.basis(x), self._detail.basis(x), strict=True)
+        return self.backend.xp.concat(bases, axis=-2), memos
 
-    def widen(self, x: Array) -> Array:
-        return self._detail.widen(x)
+    def evaluate(self, terms: Any, x: Array) -> tuple[Array, Any]:
+        outputs, memos = zip(self._trend.evaluate(terms[0], x), self._detail.evaluate(terms[1], x), strict=True)
+        return outputs[0] + outputs[1], memos
 
-    def expand(self, x: Array) -> tuple[Array, Any]:
-        (trend, trend_memo), (detail, detail_memo) = self._trend.expand(x), self._detail.expand(x)
-        return self.backend.xp.concat([self.widen(trend), detail], axis=-2), (trend_memo, detail_memo)
-
-    def pull_back(self, memo: Any, by_features: Array) -> Array:
-        by_trend = self._trend.pull_back(memo[0], self.narrow(by_features[..., : self._cut, :]))
-        return by_trend + self._detail.pull_back(memo[1], by_features[..., self._cut :, :])
-
-    def basis(self, features: Array) -> Array:
-        trend, detail = features[..., : self._cut, :], features[..., self._cut :, :]
-        return self.backend.xp.concat([self.narrow(trend), self._detail.basis(detail)], axis=-2)
+    def pull_back(self, terms: Any, memo: Any, sensitivity: Array, summed: bool) -> Array:
+        by_trend = self._trend.pull_back(terms[0], memo[0], sensitivity, summed)
+        return by_trend + self._detail.pull_back(terms[1], memo[1], sensitivity, summed)
 
     def coefficients(self, weights: Array) -> Array:
-        return self._by_part(weights, self.widen, self._detail.coefficients)
+        return self._by_part(weights, partial(self.backend.asarray, dtype="float64"), self._detail.coefficients)
+
+    def terms(self, coefficients: Array) -> Any:
+        trend = self.backend.asarray(coefficients[..., : self._cut], self.dtype, copy=True)
+        return trend, self._detail.terms(coefficients[..., self._cut :])
 
     def paper_coefficients(self, coefficients: Array) -> Array:
         return self._by_part(coefficients, self._trend.paper_coefficients, self._detail.paper_coefficients)

@@ -2,11 +2,12 @@
 
 Its coordinates are (centre, odd_1..odd_n, even_1..even_n), where odd and even are the difference and
 the sum of the entries at +e_j and −e_j, over √2. docs/method.md derives the formulas.
+A few rows take K U in float64 instead, which is more arithmetic in a third of the library calls.
 """
 
 import math
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,11 @@ from .._checks import count
 from ..backends import Array, Backend
 from .constellation import Constellation, Expansion
 from .kernel import TINY, Kernel
+from .splines import Splines, Terms, transposed_product
 
 _ROOT_HALF = math.sqrt(0.5)
+# Multiplications that take as long as the elementwise work on one entry of K.
+_PLAIN_ELEMENT_COST = 60
 
 
 @dataclass(frozen=True)
@@ -134,17 +138,41 @@ class _OctahedronExpansion(Expansion):
         self._scales = constant(-math.sqrt(2) / self._odd), constant(even_scale)
         self._radial, self._axial = backend.fuse(_radial), backend.fuse(_axial)
         self._axial_gradient = backend.fuse(_axial_gradient)
+        self._octahedron, k = octahedron, octahedron.n_points
+        self._few_rows = backend.small_work // (k * (n + k + _PLAIN_ELEMENT_COST))
 
-    def expand(self, x: Array) -> tuple[Array, Any]:
+    @cached_property
+    def _plain(self) -> tuple[Splines, Terms]:
+        """The points' splines, and the terms that give H."""
+        octahedron = self._octahedron
+        splines = Splines(octahedron.points, octahedron.kernel, self.backend, "float64")
+        inverse = self.paper_coefficients(self.backend.asarray(np.eye(octahedron.n_points), "float64"))
+        return splines, splines.prepare(inverse)
+
+    def basis(self, x: Array) -> tuple[Array, Any]:
+        if math.prod(x.shape) >= self._few_rows * self._n:
+            return self._closed_basis(x)
+        splines, terms = self._plain
+        basis, memo = splines.evaluate(terms, x)
+        return self.backend.asarray(basis, self.dtype), (None, memo)
+
+    def pull_back(self, terms: Array, memo: Any, sensitivity: Array, summed: bool) -> Array:
+        by_basis, (closed, plain) = transposed_product(self.backend, terms, sensitivity, summed), memo
+        if plain is None:
+            return self._closed_gradient(closed, by_basis)
+        splines, basis_terms = self._plain
+        return self.backend.asarray(splines.pull_back(basis_terms, plain, by_basis), self.dtype)
+
+    def _closed_basis(self, x: Array) -> tuple[Array, Any]:
         sums, mix = self.backend.column_sums, self._mix
         half_p, reach, slope, centre, gap, *radial_logs = self._radial(sums(x * x), *self._radial_constants)
         odd, even, *axial_logs = self._axial(x, half_p, reach, slope, *self._scales)
         mixed = mix[0] * centre + mix[1] * gap + mix[2] * sums(even) + mix[3]
         even += mixed[..., 1:, :]
         features = self.backend.xp.concat([mixed[..., :1, :], odd, even], axis=-2)
-        return features, (x, slope, radial_logs, axial_logs)
+        return features, ((x, slope, radial_logs, axial_logs), None)
 
-    def pull_back(self, memo: Any, by_features: Array) -> Array:
+    def _closed_gradient(self, memo: Any, by_features: Array) -> Array:
         x, slope, (log_rho, log_ratio), axial_logs = memo
         sums, n = self.backend.column_sums, self._n
         by_odd, by_even = by_features[..., 1 : n + 1, :], by_features[..., n + 1 :, :]

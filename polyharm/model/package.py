@@ -53,7 +53,7 @@ class Package:
             # Flattening makes the copy contiguous.
             self.weights = xp.reshape(xp.reshape(weights, (-1,), copy=True), weights.shape)
             # Computed now, so that a singular constellation fails here.
-            self.feature_coefficients = self.expansion.coefficients(self.weights)
+            self.stored_coefficients = self.expansion.coefficients(self.weights)
 
     def with_weights(self, weights: Array) -> "Package":
         """A package that takes over `weights` (copies, n_out, k), unchecked and uncopied. Internal."""
@@ -68,7 +68,7 @@ class Package:
     def host_arrays(self) -> dict[str, np.ndarray]:
         """The weights, and the coefficients if they differ: solving for them again would round anew. Internal."""
         with self.backend.scope():
-            arrays = {"weights": self.weights, "coefficients": self.feature_coefficients}
+            arrays = {"weights": self.weights, "coefficients": self.stored_coefficients}
         if arrays["coefficients"] is self.weights:
             del arrays["coefficients"]
         return {name: np.ascontiguousarray(self.backend.to_host(array)) for name, array in arrays.items()}
@@ -86,7 +86,7 @@ class Package:
         new.dtype = dtype_name(weights.dtype)
         new.expansion, new.weights = constellation.on(backend, new.dtype), backend.asarray(weights, new.dtype)
         if coefficients is not None:
-            new.feature_coefficients = backend.asarray(coefficients, "float64")
+            new.stored_coefficients = backend.asarray(coefficients, "float64")
         return new
 
     def __repr__(self) -> str:
@@ -117,7 +117,7 @@ class Package:
     def coefficients(self) -> Array:
         """Λ = U Y (11), shaped like `values`. It is float64, because K Λ cancels in float32."""
         with self.backend.scope():
-            return self._as_given(self.expansion.paper_coefficients(self.feature_coefficients), "float64")
+            return self._as_given(self.expansion.paper_coefficients(self.stored_coefficients), "float64")
 
     def _as_given(self, transposed: Array, dtype: str) -> Array:
         return self.backend.asarray((transposed if self._stacked else transposed[0, ...]).mT, dtype, copy=True)
@@ -134,8 +134,8 @@ class Package:
         new = self.with_weights(self.backend.asarray(self.weights, dtype_name(dtype)))
         new.dtype = dtype_name(dtype)
         new.expansion = self.constellation.on(self.backend, new.dtype)
-        if self.feature_coefficients is not self.weights:  # they are float64 whatever the dtype
-            new.feature_coefficients = self.feature_coefficients
+        if self.stored_coefficients is not self.weights:  # they are float64 whatever the dtype
+            new.stored_coefficients = self.stored_coefficients
         return new
 
     def to(self, backend: str | Backend) -> "Package":
@@ -146,27 +146,23 @@ class Package:
         return self.from_host_arrays(self.constellation, self.host_arrays(), backend, self._stacked)
 
     @cached_property
-    def feature_coefficients(self) -> Array:
-        """What multiplies the constellation's features. Internal."""
+    def stored_coefficients(self) -> Array:
+        """The coefficients as a file holds them. Internal."""
         return self.expansion.coefficients(self.weights)
 
-    def forward(self, x: Array) -> tuple[Array, Array, Any]:
-        """Features-major inputs -> outputs (5), features, and the memo for `backward`. Internal."""
-        features, memo = self.expansion.expand(x)
-        return (
-            self.expansion.narrow(self.backend.product(self.feature_coefficients, features)),
-            features,
-            memo,
-        )
+    @cached_property
+    def _terms(self) -> Any:
+        return self.expansion.terms(self.stored_coefficients)
+
+    def forward(self, x: Array) -> tuple[Array, Any]:
+        """Features-major inputs -> outputs (5), and the memo for `backward`. Internal."""
+        return self.expansion.evaluate(self._terms, x)
+
+    def forward_with_basis(self, x: Array) -> tuple[Array, Array, Any]:
+        """Features-major inputs -> outputs (14), the basis, and the memo for `backward`. Internal."""
+        basis, memo = self.expansion.basis(x)
+        return self.backend.product(self.weights, basis), basis, memo
 
     def backward(self, memo: Any, sensitivity: Array, *, summed: bool = False) -> Array:
         """G of the outputs -> G of the inputs (7), (8), `summed` over the copies if asked. Internal."""
-        xp = self.backend.xp
-        coefficients, sensitivity = self.feature_coefficients, self.expansion.widen(sensitivity)
-        if summed:
-            coefficients = xp.reshape(coefficients, (-1, coefficients.shape[-1]))
-            sensitivity = xp.reshape(sensitivity, (-1, sensitivity.shape[-1]))
-        # NumPy's matmul is slow at outer products.
-        outer = coefficients.shape[-2] == 1
-        by_features = coefficients.mT * sensitivity if outer else coefficients.mT @ sensitivity
-        return self.expansion.pull_back(memo, by_features)
+        return self.expansion.pull_back(self._terms, memo, sensitivity, summed)

@@ -9,7 +9,8 @@ from .._checks import positive
 from ..backends import Array, Backend
 from ..backends.placement import host_array, on_host, require_finite
 from .constellation import Constellation, Expansion
-from .kernel import TINY, Kernel, kernel_and_log
+from .kernel import TINY, Kernel
+from .splines import Splines, Terms
 
 #: The most points in a constellation. U then takes 3.2 GB.
 MOST_POINTS = 20_000
@@ -24,11 +25,18 @@ def squared_distances(points: np.ndarray) -> np.ndarray:
     return distances
 
 
+def group_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each group of equal rows, and each row's group."""
+    # Several times faster than np.unique(axis=0). Adding zero gives −0 the bytes of 0.
+    as_bytes = np.ascontiguousarray(rows + 0.0).view(f"V{rows[0].nbytes}")[:, 0]
+    return np.unique(as_bytes, return_index=True, return_inverse=True)[1:]
+
+
 class Points(Constellation):
     """Any k points in n dimensions.
 
     K U subtracts large numbers to get small ones, so this constellation works in float64 inside,
-    whatever the model's dtype.
+    whatever the model's dtype, unless σ² is large and the points spread in many directions.
 
     Args:
         points: C, of shape (k, n). It is copied to the host.
@@ -51,7 +59,7 @@ class Points(Constellation):
         self._expansions: dict[tuple[Backend, str], Expansion] = {}
 
     def _refuse_repeats(self) -> None:
-        _, first, group = np.unique(self._points, axis=0, return_index=True, return_inverse=True)
+        first, group = group_rows(self._points)
         if len(first) < self.n_points:
             repeat = int(np.argmax(first[group] != np.arange(self.n_points)))
             raise ValueError(
@@ -97,56 +105,51 @@ class Points(Constellation):
         return self._expansions[backend, dtype]
 
 
+def _suit_float32(points: np.ndarray, sigma2: float) -> bool:
+    """Whether float32 gives H to 1e-4 among the points, by a fit to errors measured in 1 to 160 dimensions."""
+    centred = points - points.mean(axis=0)
+    scatter = centred.T @ centred if len(points) > points.shape[1] else centred @ centred.T
+    spread = float(np.trace(scatter)) + TINY
+    # Each of k terms m ln m is rounded, and U magnifies that by 1 / σ².
+    rounding = 4e-9 * (len(points) + 100) * max(1.0, spread / len(points)) ** 2
+    # Points that crowd into a few directions also make H itself small.
+    crowding = 1 + 250 * float(np.sum((scatter / spread) ** 2)) ** 2
+    return rounding * crowding < 1e-4 * sigma2
+
+
 class _PointsExpansion(Expansion):
     def __init__(self, constellation: Points, backend: Backend, dtype: str) -> None:
         super().__init__(backend, dtype)
-        points, kernel = constellation.points, constellation.kernel
-        self.width, self.memo_bytes = len(points), 8 * sum(points.shape)
-        # Distances by the cosine rule cancel unless the points are centred.
-        centre = points.mean(axis=0)
-        points -= centre
-        norms = np.sum(points * points, axis=1, keepdims=True)
-        # The norms are raised by more than the product's rounding error, so no distance reaches zero.
-        margin = 1 + 2 * (points.shape[1] + 2) * np.finfo(np.float64).eps
-        cosine_rule = np.concat([-2 * points, np.full_like(norms, margin), margin * norms + TINY], axis=1)
-        self._centre, self._points, self._cosine_rule, self._b, self._c = (
-            backend.asarray(np.asarray(array), "float64")
-            for array in (centre[:, None], points, cosine_rule, kernel.b, kernel.c)
-        )
-        self._kernel = backend.fuse(kernel_and_log)
-        self._constellation = constellation
+        points = constellation.points
+        inner = dtype if dtype == "float32" and _suit_float32(points, constellation.sigma2) else "float64"
+        self.width, self.memo_bytes = len(points), np.dtype(inner).itemsize * (sum(points.shape) + 2)
+        self._constellation, self._splines = constellation, Splines(points, constellation.kernel, backend, inner)
 
     @cached_property
     def _inverse(self) -> Array:
         return self.backend.asarray(self._constellation.inverse, "float64")
 
-    def expand(self, x: Array) -> tuple[Array, Any]:
-        xp = self.backend.xp
-        x = self.widen(x) - self._centre
-        norms = self.backend.column_sums(x * x)
-        distances = self._cosine_rule @ xp.concat([x, norms, xp.ones_like(norms)], axis=-2)  # (1)
-        features, log = self._kernel(distances, self._b, self._c)
-        return features, (x, log)
+    @cached_property
+    def _basis_terms(self) -> Terms:
+        return self._splines.prepare(self._inverse.mT)  # H is the package whose values are I
 
-    def pull_back(self, memo: Any, by_features: Array) -> Array:
-        x, log = memo
-        psi = (log + 1.0) * by_features  # (6), (7)
-        # (8), with the factor 2 that the printed equation lacks.
-        return self.narrow(2.0 * (x * self.backend.column_sums(psi) - self._points.mT @ psi))
+    def basis(self, x: Array) -> tuple[Array, Any]:
+        return self.evaluate(self._basis_terms, x)
 
-    def paper_coefficients(self, coefficients: Array) -> Array:
-        return coefficients
+    def evaluate(self, terms: Terms, x: Array) -> tuple[Array, Any]:
+        outputs, memo = self._splines.evaluate(terms, x)
+        return self.backend.asarray(outputs, self.dtype), memo
 
-    def basis(self, features: Array) -> Array:
-        return self.narrow(self._inverse.mT @ features)
+    def pull_back(self, terms: Terms, memo: Any, sensitivity: Array, summed: bool) -> Array:
+        return self.backend.asarray(self._splines.pull_back(terms, memo, sensitivity, summed), self.dtype)
 
     def coefficients(self, weights: Array) -> Array:
         xp = self.backend.xp
-        flat = xp.reshape(self.widen(weights), (-1, weights.shape[-1]))
+        flat = xp.reshape(self.backend.asarray(weights, "float64"), (-1, weights.shape[-1]))
         return xp.reshape(flat @ self._inverse.mT, weights.shape)  # (11)
 
-    def narrow(self, x: Array) -> Array:
-        return self.backend.asarray(x, self.dtype)
+    def terms(self, coefficients: Array) -> Terms:
+        return self._splines.prepare(coefficients)
 
-    def widen(self, x: Array) -> Array:
-        return self.backend.asarray(x, "float64")
+    def paper_coefficients(self, coefficients: Array) -> Array:
+        return coefficients

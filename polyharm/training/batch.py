@@ -68,8 +68,7 @@ def checked_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array 
 
 def first_basis(cascade: Cascade, inputs: Array) -> Array:
     """Hᵀ (k, r) of the first package, for X (r, n) on the backend. Training never changes it."""
-    expansion = cascade.packages[0].expansion
-    return expansion.basis(expansion.expand(cascade.backend.transposed(inputs))[0])
+    return cascade.packages[0].expansion.basis(cascade.backend.transposed(inputs))[0]
 
 
 class Pass:
@@ -94,8 +93,8 @@ class Pass:
         trace = self._traces[span.start] = [(basis, None)]
         x = cascade.backend.product(cascade.packages[0].weights, basis)  # (14)
         for package in cascade.packages[1:]:
-            x, features, memo = package.forward(x)
-            trace.append((package.expansion.basis(features), memo))
+            x, basis, memo = package.forward_with_basis(x)
+            trace.append((basis, memo))
         return cascade.by_row(x)
 
     def score(self, loss: Loss) -> tuple[float, LossTerms]:

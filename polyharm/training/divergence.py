@@ -23,6 +23,7 @@ class DivergenceWatch:
     def __init__(self, cascade: Cascade, loss: Loss, source: Source) -> None:
         self._loss, self._source, self._reference = loss, source, 0.0
         self.start = self.last_good = cascade
+        self._accepted: Cascade | None = None
         self._take_probe()
 
     def _take_probe(self) -> None:
@@ -44,7 +45,9 @@ class DivergenceWatch:
 
     def conclude(self, cascade: Cascade) -> None:
         """Raise if a cascade is clearly worse than no training at all."""
-        self._require(cascade, _ACCEPTABLE)
+        if cascade is not self._accepted:
+            self._require(cascade, _ACCEPTABLE)
+            self._accepted = cascade
 
     def _require(self, cascade: Cascade, limit: float, least_reference: float = 0.0) -> None:
         with cascade.backend.scope(own_threads=True):

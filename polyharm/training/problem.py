@@ -1,12 +1,15 @@
 """The Jacobian of a batch's outputs by the values, held in factors."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
 
+import numpy as np
+
 from ..backends import Array, Backend, spans
 from ..model.layout import ELEMENT_COST
-from .processes import Processes
+from .processes import ALONE, Processes
 
 #: For some rows, each package's basis Hᵀ (copies, k, rows) and sensitivity Gᵀ (copies, n_out, rows).
 #: The first basis is (k, rows), because the copies share it.
@@ -61,6 +64,19 @@ class LinearProblem:
         """The problem of the first few rows alone."""
         rows = slice(0, min(most_rows, self._spans[0].stop))
         return LinearProblem(self.backend, [[(h[..., rows], g[..., rows]) for h, g in self.blocks[0]]], self.processes)
+
+    def pooled(self, most_rows: int) -> "LinearProblem":
+        """A few rows that all processes share. Their factors are the means of each process's first rows'."""
+        head, backend, processes = self.head(most_rows), self.backend, self.processes
+        if processes.size == 1:
+            return head
+        xp, n_rows = backend.xp, max(processes.counts(head.n_rows))
+        factors = [factor for pair in head.blocks[0] for factor in pair]
+        stacked = xp.concat([xp.reshape(factor, (-1, head.n_rows)) for factor in factors], axis=0)
+        means = processes.sum(backend.take_columns(stacked, np.arange(n_rows) % head.n_rows)) / processes.size
+        edges = pairwise(accumulate((math.prod(factor.shape[:-1]) for factor in factors), initial=0))
+        parts = [xp.reshape(means[slice(*e), :], (*f.shape[:-1], n_rows)) for e, f in zip(edges, factors, strict=True)]
+        return LinearProblem(backend, [list(zip(parts[::2], parts[1::2], strict=True))], ALONE)
 
     def in_float64(self) -> "LinearProblem":
         """The same problem, for when float32 can't reach the tolerance."""

@@ -31,8 +31,7 @@ def dense(system: System, budget: int) -> Inverse:
 
 def matrix_free(system: System, budget: int) -> Inverse:
     """Iterate on products with J and Jᵀ."""
-    # Processes exchange sums only, so they have no rows in common to precondition with.
-    return _iterate(system, budget, None if system.problem.processes.size > 1 else nystrom(system))
+    return _iterate(system, budget, nystrom(system))
 
 
 def _iterate(system: System, budget: int, precondition: Callable[[Array], Array] | None) -> Inverse:

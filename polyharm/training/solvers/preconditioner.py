@@ -1,4 +1,4 @@
-"""A Nyström preconditioner: a few rows of J Jᵀ span its largest eigenvectors."""
+"""A Nyström preconditioner: a few rows of J nearly span its largest singular vectors."""
 
 from collections.abc import Callable
 
@@ -13,19 +13,18 @@ def landmarks(n_rows: int) -> int:
 
 
 def nystrom(system: System) -> Callable[[Array], Array]:
-    """v -> α (Cᵀ W⁻¹ C + αI)⁻¹ v, where C is the leading rows of J Jᵀ and W their square corner."""
-    problem, backend = system.problem, system.problem.backend
-    rows, alpha = (
-        backend.asarray(array, "float64")
-        for array in (problem.head(landmarks(problem.n_rows)).gram_with(problem), system.alpha)
+    """v -> α (Cᵀ W⁻¹ C + αI)⁻¹ v, where C = Z Jᵀ and W = Z Zᵀ for a few pooled rows Z of J."""
+    problem, backend, total = system.problem, system.problem.backend, system.problem.processes.sum
+    pooled = problem.pooled(landmarks(problem.n_rows))
+    rows, corner, alpha = (
+        backend.asarray(array, "float64") for array in (pooled.gram_with(problem), pooled.dual_gram(), system.alpha)
     )
-    corner = rows[..., : rows.shape[-2]]
     # Rounding can leave W just short of positive definite.
     jitter = 1e-5 * backend.xp.linalg.trace(corner)[:, None, None] + TINY
-    solve = backend.cholesky(rows @ rows.mT + alpha * corner, alpha * jitter)
+    solve = backend.cholesky(total(rows @ rows.mT) + alpha * corner, alpha * jitter)
 
     def precondition(vector: Array) -> Array:
         wide = backend.asarray(vector, "float64")
-        return backend.xp.astype(wide - solve(rows @ wide.mT).mT @ rows, vector.dtype)
+        return backend.xp.astype(wide - solve(total(rows @ wide.mT)).mT @ rows, vector.dtype)
 
     return precondition
