@@ -150,7 +150,7 @@ class Search:
         if isinstance(options.optimizer, Optimizer):
             return options.optimizer
         if options.optimizer == "sgd":
-            return SGD(settings.ADAM_RATE, loss=self.loss, adam=True, memory_limit=options.memory_limit)
+            return SGD(loss=self.loss, memory_limit=options.memory_limit)
         alpha = RelativeAlpha(ratio) if is_auto(options.alpha) else options.alpha
         return GaussNewton(
             alpha,

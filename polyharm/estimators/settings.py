@@ -17,7 +17,6 @@ RAMP_MARGIN = 1.02
 FIRST_RATIO = 0.12
 #: A batch's own noise is far above this residual.
 TOLERANCE = 1e-2
-ADAM_RATE = 3e-3
 # Beyond this many outputs, a copy of the cascade for each costs too much.
 _MOST_COPIES = 256
 # Beyond this many classes, one against the rest is also less accurate than a shared cascade.
@@ -65,14 +64,16 @@ def settle(options: Any, n_rows: int, n_outputs: int, projected: bool, increment
         widths, batch_size = (48,), 180
     else:
         widths, batch_size = (max(12, 400 // copies),), 128
-    # With many copies the solves cost most, and the half of the rows that is fitted best teaches little.
-    sample = 0.5 if copies > 3 and n_rows * copies > 50_000 else 1.0
-    batch_size = min(round(batch_size / sample), max(32, n_rows // 3))
+    # The solves cost most, and the rows that are fitted best teach little.
+    sample = 1.0
+    if copies > 3 and n_rows * copies > 50_000:
+        sample, batch_size = 0.5, 2 * batch_size
+    elif copies == n_outputs <= 3 and n_rows > 5000:
+        sample, batch_size = 0.67, 460
+    batch_size = min(batch_size, max(32, n_rows // 3))
     budget = _ROW_BUDGET * (1.15 if projected else 1)  # projected inputs have no pilots to pay for
-    max_epochs = max(
-        2,
-        min(round(budget / (n_rows * min(copies, 40))), max(30, 400 // math.ceil(n_rows / batch_size))),
-    )
+    affordable, useful = round(budget / (n_rows * min(copies, 40))), max(30, 400 // math.ceil(n_rows / batch_size))
+    max_epochs = max(2, min(affordable, useful))
     # A first batch is too little to place points by.
     n_points = 0 if incremental else min(n_rows, 1000 if n_rows * n_outputs > 25_000 else 600)
     automatic = Settings(outputs, widths, n_points, batch_size, max_epochs, 0.1 if projected else 0.0, sample)

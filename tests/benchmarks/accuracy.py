@@ -1,6 +1,5 @@
 """The estimators' defaults beside their peers: python -m tests.benchmarks.accuracy --help"""
 
-import argparse
 import warnings
 from functools import partial
 
@@ -12,6 +11,7 @@ from sklearn.datasets import make_classification
 from examples.image_data import load_images
 from examples.table_data import DEVELOPMENT, HELD_OUT, load_table, split
 
+from .folders import parser_for
 from .peers import TunedMLP, error, fit_cascade, fit_lightgbm, fit_mlp, is_regression
 from .timing import print_header, print_row, timed
 
@@ -144,11 +144,7 @@ def many_outputs(pixels):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["images", "tables", "outputs"])
-    parser.add_argument("--mnist", help="MNIST's folder; without it, it is downloaded")
-    parser.add_argument("--fashion", help="Fashion-MNIST's folder")
-    parser.add_argument("--tables", help="a folder of the tables' .npz files")
+    parser = parser_for(__doc__, ["images", "tables", "outputs"])
     parser.add_argument("--plot", help="where to draw the images' accuracy against time")
     options = parser.parse_args()
     if "tables" in options.parts and not options.tables:

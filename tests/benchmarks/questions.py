@@ -1,6 +1,5 @@
 """The lecture's questions, measured: python -m tests.benchmarks.questions --help"""
 
-import argparse
 import time
 
 import numpy as np
@@ -14,6 +13,7 @@ from polyharm.training.callbacks import WithinEpsilon, accuracy
 from polyharm.training.losses import KL
 from polyharm.training.samplers import Stratified
 
+from .folders import parser_for
 from .timing import print_header, print_row
 
 SEEDS = (0, 1, 2)
@@ -140,12 +140,12 @@ def three_problems(folder):
 
 def sgd_on_mnist(folder):
     pixels, labels, test_pixels, test_labels = load_images(folder)
-    (X, X_test), optimizer = paper_inputs(pixels, test_pixels), ph.SGD(0.003, loss="kl", adam=True)
+    (X, X_test), optimizer = paper_inputs(pixels, test_pixels), ph.SGD(0.007, loss="kl", adam=True)
     print()
     for seed in SEEDS:
-        start = ph.Cascade.from_widths([784, 100, 100, 10], outputs="shared", seed=seed)
+        start = ph.Cascade.from_widths([784, 100, 100, 100, 10], outputs="shared", seed=seed)
         result = ph.train(
-            start, X, np.eye(10)[labels], optimizer=optimizer, batch_size=128, epochs=10, seed=seed, average=True
+            start, X, np.eye(10)[labels], optimizer=optimizer, epochs=20, dropout=0.1, seed=seed, average=True
         )
         print(
             f"SGD on MNIST: {accuracy(result.cascade(X_test), np.eye(10)[test_labels]):.2%} in {result.seconds:.1f} s",
@@ -154,12 +154,7 @@ def sgd_on_mnist(folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["times", "problems", "sgd"])
-    parser.add_argument("--mnist", help="MNIST's folder; without it, it is downloaded")
-    parser.add_argument("--fashion", help="Fashion-MNIST's folder")
-    parser.add_argument("--tables", help="a folder of the tables' .npz files")
-    options = parser.parse_args()
+    options = parser_for(__doc__, ["times", "problems", "sgd"]).parse_args()
     if "times" in options.parts:
         problems = {"MNIST": image_problem(options.mnist)}
         if options.fashion:

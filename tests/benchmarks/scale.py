@@ -24,7 +24,7 @@ def megabytes(field):
 
 def rows(n_rows, seed):
     X = np.random.default_rng(seed).standard_normal((n_rows, 28), dtype=np.float32) / 28**0.5
-    return X, np.sign(np.sin(4 * X[:, 0]) + 9 * X[:, 1] * X[:, 2])
+    return X, np.where(np.sin(4 * X[:, 0]) + 9 * X[:, 1] * X[:, 2] > 0, np.float32(1), np.float32(-1))
 
 
 def warmed():
