@@ -52,9 +52,8 @@ def write_scaled(rows: np.ndarray, n_training: int, path: Path) -> None:
     mean, spread = training.mean(axis=0, dtype=np.float64), np.ptp(training, axis=0)
     with path.with_suffix(".partial").open("wb") as out:
         for start in range(0, len(rows), 100_000):
-            ((rows[start : start + 100_000, 1:] - mean) / np.where(spread > 0, spread, 1)).astype(np.float32).tofile(
-                out
-            )
+            part = (rows[start : start + 100_000, 1:] - mean) / np.where(spread > 0, spread, 1)
+            part.astype(np.float32).tofile(out)
     path.with_suffix(".partial").replace(path)
 
 

@@ -5,6 +5,7 @@ import argparse
 from image_data import load_images, paper_inputs, signs
 
 import polyharm as ph
+from polyharm import plot  # now, so that a missing Matplotlib is not found only after training
 from polyharm.training.callbacks import accuracy
 
 
@@ -33,11 +34,8 @@ def main() -> None:
             validation=(X_test, signs(test_labels)),
             metrics={"accuracy": accuracy},
         )
-        print(
-            f"seed {seed}: {result.history[-1]['validation_accuracy']:.2%} in {result.seconds:.0f} s",
-            flush=True,
-        )
-        ax = ph.plot.history(result, ["validation_accuracy"], ax=ax)
+        print(f"seed {seed}: {result.history[-1]['validation_accuracy']:.2%} in {result.seconds:.0f} s", flush=True)
+        ax = plot.history(result, ["validation_accuracy"], ax=ax)
     ax.set(ylabel="test accuracy", title="MNIST, 784-100-20-20-10, batch 2000, α = 200")
     ax.legend([f"seed {seed}" for seed in options.seeds])
     ax.figure.savefig(options.plot)

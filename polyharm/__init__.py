@@ -4,14 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .backends import Backend, available_backends, get_backend, register_backend, set_backend, use_backend
-from .errors import (
-    BackendError,
-    DivergenceError,
-    FileFormatError,
-    MemoryLimitError,
-    TrainingError,
-    TrainingInterrupted,
-)
+from .errors import BackendError, DivergenceError, FileFormatError, MemoryLimitError, TrainingError, TrainingInterrupted
 from .model import Cascade, Joined, Kernel, Octahedron, Package, Points
 from .storage import load, save
 from .training import SGD, Checkpoint, GaussNewton, train

@@ -60,8 +60,7 @@ def save(model: Any, path: PathLike) -> None:
     del parameters["backend"]
     parts = {"parameters": parameters, "fitted": fitted}
     write_tree(
-        path,
-        {"kind": kind} | {part: {k: _encode(v) for k, v in items.items()} for part, items in parts.items()},
+        path, {"kind": kind} | {part: {k: _encode(v) for k, v in items.items()} for part, items in parts.items()}
     )
 
 

@@ -85,11 +85,7 @@ def check_input_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None
 def check_value_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0) -> None:
     """J matches float64 finite differences along a random change of each package's values."""
     tolerance, X = tolerance or _DIFFERENCE_TOLERANCE[cascade.dtype], _rounded(cascade, X)
-    exact, jacobian, generator = (
-        cascade.astype("float64"),
-        value_jacobian(cascade, X),
-        np.random.default_rng(seed),
-    )
+    exact, jacobian, generator = (cascade.astype("float64"), value_jacobian(cascade, X), np.random.default_rng(seed))
     values = [_host(array) for array in exact.values]
     for position in range(len(values)):
         changes = [generator.standard_normal(y.shape) * (i == position) for i, y in enumerate(values)]
@@ -123,12 +119,7 @@ def check_optimality(
         direction = beta / np.where(length > 0, length, 1)
         jacobian, wanted = np.einsum("rs,rsp->rp", direction, jacobian), np.sum(direction * wanted, axis=1)
         beta, alpha = length, alpha[:, 0]
-    jacobian, wanted, beta, alpha = (
-        jacobian.reshape(-1, len(change)),
-        wanted.ravel(),
-        beta.ravel(),
-        alpha.ravel(),
-    )
+    jacobian, wanted, beta, alpha = (jacobian.reshape(-1, len(change)), wanted.ravel(), beta.ravel(), alpha.ravel())
 
     # ΔY is read from rounded values, and ΔL from rounded outputs.
     rounding = 10 * float(np.finfo(cascade.dtype).eps) / tolerance * float(np.linalg.norm(before))

@@ -25,12 +25,7 @@ def full_batch_runs(X, T, weights, **options):
         "random output": ("shared", ph.GaussNewton(5.0)),
         "sgd": ("independent", ph.SGD()),
     }
-    options |= {
-        "batch_size": 600,
-        "epochs": 3,
-        "sample_weight": weights,
-        "sampler": ph.training.samplers.InOrder(),
-    }
+    options |= {"batch_size": 600, "epochs": 3, "sample_weight": weights, "sampler": ph.training.samplers.InOrder()}
     return {
         name: flat(
             ph.train(
@@ -69,11 +64,7 @@ def main(job, folder):
         model = ph.CascadeClassifier(**small, class_weight="balanced", random_state=processes.rank).fit(
             X[mine], LABELS[mine], processes=processes
         )
-        results |= {
-            "classes": model.classes_,
-            "labels": model.predict(X),
-            "probabilities": model.predict_proba(X),
-        }
+        results |= {"classes": model.classes_, "labels": model.predict(X), "probabilities": model.predict_proba(X)}
         model = ph.CascadeRegressor(**small, random_state=0).fit(X[mine], T[mine], processes=processes)
         np.savez(folder / f"{processes.rank}.npz", **results, predictions=model.predict(X, return_std=True))
         return

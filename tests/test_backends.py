@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -136,11 +137,7 @@ def test_passes_read_no_data_on_the_host():
     out, pullback = cascade.vjp(X, check_finite=False)
     problem = Pass(cascade, Batch(X, out)).linearise(out)
     results = [cascade(X, check_finite=False), cascade.jacobian(X, check_finite=False), pullback(out)]
-    results += [
-        problem.dual_gram(),
-        problem.primal_gram(),
-        problem.apply(problem.apply_transposed(problem.diagonal())),
-    ]
+    results += [problem.dual_gram(), problem.primal_gram(), problem.apply(problem.apply_transposed(problem.diagonal()))]
     assert all(result.is_meta for result in results)
 
 
@@ -162,3 +159,9 @@ def test_synchronisations_are_few_and_none_is_per_package(solver, depth):
         report = ph.GaussNewton(5.0, solver=solver).step(cascade, X, T)[1]
     iterations = report.solver.iterations
     assert counter.reads == (3 + iterations // 8 if iterations else 2)
+
+
+def test_a_library_that_quietly_narrows_float64_is_refused():
+    narrowing = SimpleNamespace(**vars(np) | {"asarray": lambda x, device: x.astype(np.float32)})
+    with pytest.raises(ph.BackendError, match="needs float64"):
+        ph.Backend(narrowing).asarray([1.0], "float64")

@@ -41,8 +41,7 @@ def shared_with_sgd(estimator):
 
 
 @parametrize_with_checks(
-    [ph.CascadeClassifier(), ph.CascadeRegressor(), ph.PolyharmonicSpline()],
-    expected_failed_checks=shared_with_sgd,
+    [ph.CascadeClassifier(), ph.CascadeRegressor(), ph.PolyharmonicSpline()], expected_failed_checks=shared_with_sgd
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
@@ -60,11 +59,7 @@ def test_device_arrays_stay_on_their_device(backend):
     assert model.cascade_.backend == backend
     assert model.score(test_features, on(Y_TEST, "float32")) > 0.9
     outputs, pullback = model.vjp(test_features)
-    results = [
-        *model.predict(test_features, return_std=True),
-        model.jacobian(test_features),
-        pullback(outputs),
-    ]
+    results = [*model.predict(test_features, return_std=True), model.jacobian(test_features), pullback(outputs)]
     assert_close(model.to("numpy").predict(X_TEST), model.predict(X_TEST), 1e-4)
 
     model = classifier(max_epochs=5, class_weight="balanced").fit(features, on(labels + 5, "int64"))
@@ -169,14 +164,7 @@ def test_wide_inputs_are_projected_only_if_that_keeps_the_signal(rng):
 @pytest.mark.parametrize(
     "options",
     [
-        {
-            "hidden_widths": (7, 5),
-            "n_points": 30,
-            "batch_size": 50,
-            "max_epochs": 20,
-            "dropout": 0.02,
-            "alpha": 0.5,
-        },
+        {"hidden_widths": (7, 5), "n_points": 30, "batch_size": 50, "max_epochs": 20, "dropout": 0.02, "alpha": 0.5},
         {"hidden_widths": (), "scaling": "ramps"},
         {"n_points": 0, "scaling": None, "outputs": "shared"},
         {"projection": 4, "scaling": "robust"},
@@ -242,6 +230,8 @@ FRAME = pd.DataFrame(X, columns=["age", "height", "mass", "city"])
         (FRAME.assign(city="Oslo"), labels, "'city'.*text.*OneHotEncoder"),
         (FRAME.assign(city=pd.Categorical(["a", "b"] * 200)), labels, "'city'.*text"),
         (FRAME.assign(age=pd.Timestamp("2020")), labels, "'age'.*dates"),
+        (FRAME.assign(age=pd.Timestamp("2020").date()), labels, "'age'.*dates"),
+        (FRAME.assign(age=pd.Period("2020-01")), labels, "'age'.*dates"),
         ([[1.0, "a"], [2.0, "b"]], [0, 1], "Column 1 .*text"),
         (scipy.sparse.csr_array(X), labels, "[Ss]parse.*toarray"),
         (X, labels[:-1], "one label for each"),
@@ -257,6 +247,15 @@ def test_bad_input_is_named_and_leaves_a_fitted_model_whole(features, targets, m
     with pytest.raises((ValueError, TypeError), match=message):
         model.fit(features, targets)
     np.testing.assert_array_equal(model.predict_proba(X[:5, :2]), before)
+
+
+@pytest.mark.parametrize(("plain", "as_read"), [(bool, object), (bool, "boolean"), (int, object), (int, "Int64")])
+def test_labels_keep_their_type_from_any_pandas_column(plain, as_read):
+    clean = (y > 0).astype(plain)
+    expected, found = (
+        classifier(max_epochs=1).fit(X, targets).predict(X) for targets in (clean, pd.Series(clean).astype(as_read))
+    )
+    np.testing.assert_array_equal(found, expected, strict=True)
 
 
 def test_mismatched_or_missing_values_at_prediction_are_named():
@@ -280,13 +279,7 @@ def test_mismatched_or_missing_values_at_prediction_are_named():
 def test_jacobians_match_finite_differences_in_the_users_units(seed, scaling, projection, kind):
     rng = np.random.default_rng(seed)
     units = 10 ** rng.uniform(-3, 3, 4) if scaling and kind < 4 else np.ones(4)
-    options = {
-        "scaling": scaling,
-        "projection": projection,
-        "dtype": "float64",
-        "max_epochs": 2,
-        "n_points": 20,
-    }
+    options = {"scaling": scaling, "projection": projection, "dtype": "float64", "max_epochs": 2, "n_points": 20}
     model = [regressor(**options)] * 2 + [classifier(**options)] * 2 + [ph.PolyharmonicSpline(0.1)]
     model = clone(model[kind]).fit(X[:99] * units, [50 * y, Y * [1, 1e3], labels, labels > 0, Y][kind][:99])
     function, rows = getattr(model, "decision_function", model.predict), X_TEST[:6] * units

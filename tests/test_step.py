@@ -182,15 +182,7 @@ def test_bad_batches_are_named(backend, change, message):
 
 @pytest.mark.parametrize(
     "options",
-    [
-        {"alpha": 0},
-        {"alpha": -1.0},
-        {"alpha": np.nan},
-        {"loss": "l2"},
-        {"solver": "lu"},
-        {"tol": 0},
-        {"sample": 2},
-    ],
+    [{"alpha": 0}, {"alpha": -1.0}, {"alpha": np.nan}, {"loss": "l2"}, {"solver": "lu"}, {"tol": 0}, {"sample": 2}],
 )
 def test_bad_settings_are_named(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} is"):

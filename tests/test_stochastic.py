@@ -31,10 +31,7 @@ def test_sgd_follows_the_finite_difference_gradient(backend, data, loss, seed):
     changes = [rng.standard_normal(array.shape) for array in values]
     up, down = (
         step(
-            cascade.with_values([y + h * d for y, d in zip(values, changes, strict=True)]),
-            X,
-            T,
-            sample_weight=weights,
+            cascade.with_values([y + h * d for y, d in zip(values, changes, strict=True)]), X, T, sample_weight=weights
         )[1].loss
         for h in (1e-6, -1e-6)
     )
@@ -68,12 +65,7 @@ def test_the_default_rate_learns_digits(divisor):
     X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
     X, X_test = ((rows - X.mean(axis=0)) / divisor for rows in (X, X_test))
     result = ph.train(
-        ph.Cascade.from_widths([64, 32, 10]),
-        X,
-        np.eye(10)[y],
-        optimizer=ph.SGD(loss="kl"),
-        batch_size=64,
-        epochs=20,
+        ph.Cascade.from_widths([64, 32, 10]), X, np.eye(10)[y], optimizer=ph.SGD(loss="kl"), batch_size=64, epochs=20
     )
     assert accuracy(result.cascade(X_test), np.eye(10)[y_test]) >= 0.95
 
@@ -111,12 +103,7 @@ def assert_unbiased(estimates, truth):
 
 
 @settings(max_examples=15)
-@given(
-    seed=seeds,
-    n_groups=st.integers(1, 30),
-    balance=st.sampled_from([0, 0.5, 1]),
-    size=st.sampled_from([2, 5, 20]),
-)
+@given(seed=seeds, n_groups=st.integers(1, 30), balance=st.sampled_from([0, 0.5, 1]), size=st.sampled_from([2, 5, 20]))
 def test_stratified_batches_are_unbiased(seed, n_groups, balance, size):
     groups = (np.random.default_rng(seed).random(40) ** 2 * n_groups).astype(int)
     assert_unbiased(batch_means(Stratified(groups, balance), np.eye(40), size, 200, seed), 1 / 40)

@@ -133,11 +133,7 @@ def interrupt_at(monkeypatch, optimizer_class, call):
     "options",
     [
         {"optimizer": ph.GaussNewton(sample=0.6), "dropout": 0.1, "sampler": Stratified(NAMES)},
-        {
-            "optimizer": ph.SGD(0.01, adam=True),
-            "average": True,
-            "early_stopping": EarlyStopping(9, slowdown=0.5),
-        },
+        {"optimizer": ph.SGD(0.01, adam=True), "average": True, "early_stopping": EarlyStopping(9, slowdown=0.5)},
     ],
 )
 @pytest.mark.parametrize("call", [0, 4, 10])

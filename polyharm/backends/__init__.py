@@ -1,15 +1,7 @@
 """Array libraries, and what the Array API standard lacks. Nothing here knows about cascades."""
 
 from .generic import Array, Backend, spans
-from .registry import (
-    available_backends,
-    backend_of,
-    get_backend,
-    home_of,
-    register_backend,
-    set_backend,
-    use_backend,
-)
+from .registry import available_backends, backend_of, get_backend, home_of, register_backend, set_backend, use_backend
 
 __all__ = [
     "Array",

@@ -10,6 +10,8 @@ import array_api_compat
 import array_api_extra as xpx
 import numpy as np
 
+from ..errors import BackendError
+
 Array: TypeAlias = Any
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -89,8 +91,15 @@ class Backend:
     def asarray(self, x: Any, dtype: str, *, copy: bool = False) -> Array:
         """Host data, or one of this backend's arrays, as an array here of the named dtype."""
         if self.owns(x):
-            return self.xp.astype(x, getattr(self.xp, dtype), copy=copy)
-        return self.xp.asarray(np.array(x, dtype=dtype), device=self.device)
+            array = self.xp.astype(x, getattr(self.xp, dtype), copy=copy)
+        else:
+            array = self.xp.asarray(np.array(x, dtype=dtype), device=self.device)
+        if dtype == "float64" and array.dtype != self.xp.float64:
+            raise BackendError(
+                f"This needs float64, and {self.name!r} gave {array.dtype} instead. "
+                "Turn float64 on: in JAX, with jax.config.update('jax_enable_x64', True)."
+            )
+        return array
 
     def to_host(self, x: Array) -> np.ndarray:
         """`x` in NumPy. The two may share memory."""

@@ -142,7 +142,12 @@ def backend_of(x: Any) -> Backend | None:
     for backend in list(_created.values()):
         if backend.owns(x):
             return backend
-    return Backend(array_api_compat.array_namespace(x), array_api_compat.device(x))
+    if (device := array_api_compat.device(x)) is None:
+        raise BackendError(
+            "This array is being traced, as by jax.jit or jax.grad, and has no values yet. "
+            "Call the model outside the transformation, and take its gradients from jacobian or vjp."
+        )
+    return Backend(array_api_compat.array_namespace(x), device)
 
 
 _chosen = _create(os.environ.get("POLYHARM_BACKEND") or "numpy")

@@ -68,13 +68,7 @@ class CascadeEstimator(FittedModel, ABC):
         return as_loss(loss_for(len(self.classes_)) if is_auto(one_of("loss", self.loss, self._losses)) else self.loss)
 
     def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        validation: Any = None,
-        processes: Processes = ALONE,
+        self, X: Any, y: Any, sample_weight: Any = None, *, validation: Any = None, processes: Processes = ALONE
     ) -> Self:
         """Fit the model. If that fails the estimator is as it was, and after Ctrl-C it is the best model so far.
 

@@ -16,10 +16,7 @@ def fit_logits(backend: Backend, held_out: Batch, usual_scale: float) -> tuple[f
     A weak prior around `usual_scale` keeps them sensible when the rows are few or all classed right.
     """
     xp = backend.xp
-    outputs, truth = (
-        backend.asarray(held_out.inputs, "float64"),
-        backend.asarray(held_out.targets > 0.5, "float64"),
-    )
+    outputs, truth = (backend.asarray(held_out.inputs, "float64"), backend.asarray(held_out.targets > 0.5, "float64"))
     binary, n_rows = outputs.shape[1] == 1, sum(held_out.processes.counts(outputs.shape[0]))
     if binary:
         outputs, truth = xp.concat([0 * outputs, outputs], axis=1), xp.concat([1 - truth, truth], axis=1)

@@ -11,7 +11,7 @@ from ..backends.placement import on_host
 from ..model import Cascade
 from ..training.clustering import sample_rows
 from ..training.processes import Processes
-from ..training.sources import Table
+from ..training.table import Table
 from .scaling import Scaling, working_dtype
 
 _MOST_CANDIDATES = 40_000

@@ -107,9 +107,7 @@ def projection(backend: Backend, features: Array, targets: Array, size: int, *, 
     if not variances[0] > 0:
         return None
     real = variances > 1e-5 * variances[0]
-    by_chance = (
-        float(xp.sum(targets * targets)) / r
-    )  # what each axis explains of targets that it has nothing to do with
+    by_chance = float(xp.sum(targets * targets)) / r  # what an axis explains of unrelated targets
     explained = (np.sum(covariances**2, axis=1) / np.where(real, variances, 1) - by_chance) * real
     kept = [(variances, _LEAST_VARIANCE), (explained, _LEAST_EXPLAINED)]
     if not forced and any(np.sum(part[:size]) < least * np.sum(part) for part, least in kept):

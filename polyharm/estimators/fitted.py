@@ -80,8 +80,7 @@ class FittedModel(BaseEstimator):
         """The outputs (r, s) on the backend."""
         cascade = self._cascade_for(data)
         return self._over_chunks(
-            data,
-            lambda _, rows: self._in_user_units(cascade, cascade.forward(cascade.backend.transposed(rows))),
+            data, lambda _, rows: self._in_user_units(cascade, cascade.forward(cascade.backend.transposed(rows)))
         )
 
     def _shaped(self, result: Array) -> Array:

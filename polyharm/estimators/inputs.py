@@ -1,6 +1,6 @@
 """Reads users' features and targets, leaving them where they lie."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -25,15 +25,10 @@ def read_features(estimator: Any, X: Any, backend: Backend, *, reset: bool) -> t
     if data.ndim != 2 or 0 in data.shape:
         raise ValueError(f"X has shape {tuple(data.shape)}. Reshape your data to (rows, features), neither of them 0.")
     plain = type(given) is np.ndarray and not hasattr(estimator, "feature_names_in_")
-    if (
-        reset or not plain or data.shape[1] != estimator.n_features_in_
-    ):  # scikit-learn's check takes longer than one row
-        validate_data(
-            estimator,
-            given if hasattr(given, "columns") else np.empty((0, data.shape[1])),
-            reset=reset,
-            skip_check_array=True,
-        )
+    # scikit-learn's check takes longer than predicting one row.
+    if reset or not plain or data.shape[1] != estimator.n_features_in_:
+        columns = given if hasattr(given, "columns") else np.empty((0, data.shape[1]))
+        validate_data(estimator, columns, reset=reset, skip_check_array=True)
     return data, restore
 
 
@@ -43,23 +38,28 @@ def _is_plain(array: Any) -> bool:
 
 
 def _refuse_other_columns(X: Any) -> None:
-    """Name the first column that holds text or dates, which scikit-learn's messages don't."""
+    """Name the first column that holds text, dates or the like, which scikit-learn's messages don't."""
     if hasattr(X, "iloc") and X.ndim == 2:
-        columns = [
-            (name, X.iloc[:, i]) for i, (name, dtype) in enumerate(X.dtypes.items()) if dtype.kind not in "fiubc"
-        ]
-    elif isinstance(X, np.ndarray | list) and (array := np.asarray(X)).ndim == 2 and array.dtype.kind in "OUSMm":
-        columns = list(enumerate(np.asarray(X, dtype=object).T))
-    else:
-        return
-    for name, column in columns:
-        if column.dtype.kind in "Mm":
-            raise ValueError(f"Column {name!r} of X holds dates or durations: convert it to numbers, such as seconds.")
-        if (text := next((value for value in column if isinstance(value, str | bytes)), None)) is not None:
-            raise ValueError(
-                f"Column {name!r} of X holds text, such as {text!r}. Convert numbers with pandas.to_numeric, "
-                "encode categories with OneHotEncoder, or drop the column."
-            )
+        for position, (name, dtype) in enumerate(X.dtypes.items()):
+            if dtype.kind not in "fiubc":
+                values = X.iloc[:, position].dropna()
+                _refuse_text(name, values)
+                if (other := next((value for value in values if not hasattr(value, "__float__")), None)) is not None:
+                    raise ValueError(
+                        f"Column {name!r} of X holds dates, durations or other objects, such as {other!r}. "
+                        "Convert it to numbers, such as seconds, or drop it."
+                    )
+    elif isinstance(X, np.ndarray | list) and (array := np.asarray(X)).ndim == 2 and array.dtype.kind in "OUS":
+        for position, values in enumerate(np.asarray(X, dtype=object).T):
+            _refuse_text(position, values)
+
+
+def _refuse_text(name: Any, values: Iterable[Any]) -> None:
+    if (text := next((value for value in values if isinstance(value, str | bytes)), None)) is not None:
+        raise ValueError(
+            f"Column {name!r} of X holds text, such as {text!r}. Convert numbers with pandas.to_numeric, "
+            "encode categories with OneHotEncoder, or drop the column."
+        )
 
 
 def require_finite_features(estimator: Any, data: Array) -> None:

@@ -1,12 +1,10 @@
 """Regression."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from ..backends import Array, Backend, home_of, spans
+from ..backends import Array, Backend
 from ..model.rows import float_dtype
 from ..training.batch import checked_weights
 from ..training.losses import Huber
@@ -17,6 +15,7 @@ from .inputs import read_real_targets
 from .parameters import DESCRIPTIONS
 from .scores import RegressorScore
 from .search import Candidate, Search
+from .target_scale import target_scale
 from .uncertainty import CALIBRATION_ROWS, Uncertainty, anchor_count
 
 
@@ -71,38 +70,8 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         targets, self._flat = read_real_targets(y, n_rows, backend)
         self._output_dtype = "float32" if float_dtype(targets) == self.dtype == "float32" else "float64"
         weights = checked_weights(declared["sample_weight"], n_rows, backend)
-        home = home_of(targets) if weights is None or home_of(weights) == home_of(targets) else backend
-
-        def mean(function: Any) -> np.ndarray:
-            """The mean of a function of the targets, over all rows that have weight."""
-            total, count = np.zeros(targets.shape[1]), 0
-            for span in spans(n_rows, 2**20 // targets.shape[1] + 1):
-                rows = home.asarray(targets[span, :], "float64")
-                rows = rows if weights is None else rows[home.asarray(weights[span], "float64") > 0]
-                total, count = (
-                    total + home.to_host(home.xp.sum(function(rows), axis=0)),
-                    count + rows.shape[0],
-                )
-            return np.sum(processes.gather(total), axis=0) / max(sum(processes.counts(count)), 1)
-
-        def about(centre: np.ndarray, function: Callable[..., Array]) -> np.ndarray:
-            placed = home.asarray(centre, "float64")
-            return mean(lambda rows: function(rows - placed))
-
-        offset = mean(lambda rows: rows)
-        scale = about(offset, lambda errors: errors**2) ** 0.5
-        # Huber's loss is for outliers, which would drag a mean and swell a deviation. So clip them, repeatedly.
-        for _ in range(12 if isinstance(self._loss(), Huber) else 0):
-            clip = partial(
-                home.xp.clip, min=home.asarray(-2 * scale, "float64"), max=home.asarray(2 * scale, "float64")
-            )
-            offset = offset + about(offset, clip)
-            scale = about(offset, lambda errors, clip=clip: clip(errors) ** 2) ** 0.5
-        constant = scale <= 1e-14 * np.abs(offset)
-        self.output_offset_, self.output_scale_ = (
-            offset,
-            np.where(constant, np.maximum(np.abs(offset), 1), scale),
-        )
+        robust = isinstance(self._loss(), Huber)
+        self.output_offset_, self.output_scale_ = target_scale(targets, weights, backend, processes, robust=robust)
 
     def _dataset(self, X: Array, y: Any, weights: Array | None, backend: Backend, processes: Processes) -> Dataset:
         targets, _ = read_real_targets(y, X.shape[0], backend)
@@ -114,11 +83,7 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
     def _calibrate(self, search: Search, chosen: Candidate) -> None:
         self._uncertainty = None
         if search.validation:
-            cascade, backend, generator = (
-                chosen.result.cascade,
-                search.backend,
-                np.random.default_rng(search.seed),
-            )
+            cascade, backend, generator = chosen.result.cascade, search.backend, np.random.default_rng(search.seed)
             anchors, _ = search.training.sample(anchor_count(cascade.copies), backend, search.processes, generator)
             X, y = search.validation.sample(CALIBRATION_ROWS, backend, search.processes, generator)
             anchors, X = (chosen.scaling.apply(rows, backend, cascade.dtype) for rows in (anchors, X))
@@ -141,10 +106,7 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
                 "Use fit on 50 or more rows, or give it validation=(X, y)."
             )
         uncertainty.prepare(cascade)
-        scale, dtype = (
-            backend.asarray(self.output_scale_, "float64"),
-            self._result_dtype(self._cascade_for(data)),
-        )
+        scale, dtype = backend.asarray(self.output_scale_, "float64"), self._result_dtype(self._cascade_for(data))
 
         def deviation(_: slice, rows: Array) -> Array:
             return backend.asarray(uncertainty.deviation(cascade, backend.asarray(rows, cascade.dtype)) * scale, dtype)

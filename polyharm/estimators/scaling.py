@@ -41,15 +41,7 @@ class Scaling:
         """With no ramps, and nothing done after z."""
         none = np.zeros(0)
         return cls(
-            centre,
-            rate,
-            gain,
-            squash,
-            none.astype(np.int64),
-            none,
-            none,
-            np.zeros(len(gain)),
-            np.ones(len(gain)),
+            centre, rate, gain, squash, none.astype(np.int64), none, none, np.zeros(len(gain)), np.ones(len(gain))
         )
 
     @property

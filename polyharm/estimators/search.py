@@ -20,7 +20,7 @@ from ..training.losses import Loss
 from ..training.optimizer import Optimizer
 from ..training.processes import Processes
 from ..training.schedules import RelativeAlpha
-from ..training.sources import Table
+from ..training.table import Table
 from . import fit_scaling, settings
 from .dataset import Dataset
 from .scaling import Scaling
@@ -77,8 +77,7 @@ class Search:
         if self.validation and not scaling.projects:
             pilots = (self._pilot(scaling) for scaling in scalings)
             pilot = min(
-                pilots,
-                key=lambda one: one.result.best_score * (settings.RAMP_MARGIN if one.scaling.has_ramps else 1),
+                pilots, key=lambda one: one.result.best_score * (settings.RAMP_MARGIN if one.scaling.has_ramps else 1)
             )
             ratio = settings.ratio_for(pilot.result.best_score / self._trivial_loss(), self.n_outputs)
             scaling = pilot.scaling.mixed(self._relevance(pilot)) if self.options.scaling else pilot.scaling
@@ -164,8 +163,7 @@ class Search:
     def _pilot(self, scaling: Scaling) -> Candidate:
         pilot = self._candidate(scaling, 0, settings.FIRST_RATIO)
         self._train(
-            pilot,
-            steps=settings.pilot_steps(self._n_rows, pilot.result.latest.copies, self.settings.batch_size),
+            pilot, steps=settings.pilot_steps(self._n_rows, pilot.result.latest.copies, self.settings.batch_size)
         )
         return pilot
 

@@ -14,13 +14,7 @@ _FARTHEST_POINT = 6.0
 
 
 def points_from(
-    backend: Backend,
-    rows: Array,
-    n_points: int,
-    sigma2: float,
-    generator: np.random.Generator,
-    *,
-    confine: bool,
+    backend: Backend, rows: Array, n_points: int, sigma2: float, generator: np.random.Generator, *, confine: bool
 ) -> Points:
     """k-means centres of scaled rows. With `confine`, those of outliers are drawn in."""
     centres = backend.to_host(kmeans(backend, rows, n_points, generator))

@@ -102,7 +102,7 @@ class Cascade:
 
     @property
     def outputs(self) -> str:
-        """ "independent" or "shared"."""
+        """Either "independent" or "shared"."""
         return "independent" if self.copies == self.widths[-1] else "shared"
 
     @property

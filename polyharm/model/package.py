@@ -16,22 +16,17 @@ class Package:
     """Polyharmonic splines that share one constellation. It is immutable.
 
     Args:
-        constellation: An `Octahedron` or `Points`, with k points.
+        constellation: An `Octahedron`, `Points` or `Joined`, with k points.
         values: Y, of shape (k, n_out), or (copies, k, n_out). It is copied.
         dtype: "float32" or "float64". By default float32 if `values` is, and otherwise float64.
         backend: By default the one that `values` lies on, and for host data the chosen one.
     """
 
     def __init__(
-        self,
-        constellation: Constellation,
-        values: Any,
-        *,
-        dtype: Any = None,
-        backend: str | Backend | None = None,
+        self, constellation: Constellation, values: Any, *, dtype: Any = None, backend: str | Backend | None = None
     ) -> None:
         if not isinstance(constellation, Constellation):
-            raise TypeError("constellation must be an Octahedron or Points: wrap an array as Points(C).")
+            raise TypeError("constellation must be an Octahedron, Points or Joined: wrap an array as Points(C).")
         backend = get_backend(backend or backend_of(values))
         values, _ = admit(values, backend, "values")
         k, shape = constellation.n_points, tuple(values.shape)

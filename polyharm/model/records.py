@@ -17,12 +17,7 @@ def _constellation_record(constellation: Constellation) -> dict[str, Any]:
     if isinstance(constellation, Octahedron):
         return {"kind": "octahedron", "kernel": kernel, "inputs": constellation.n_inputs}
     if isinstance(constellation, Points):
-        return {
-            "kind": "points",
-            "kernel": kernel,
-            "points": constellation.points,
-            "sigma2": constellation.sigma2,
-        }
+        return {"kind": "points", "kernel": kernel, "points": constellation.points, "sigma2": constellation.sigma2}
     if isinstance(constellation, Joined):
         return _constellation_record(constellation.parts[1]) | {"kind": "joined"}
     raise TypeError(f"A {type(constellation).__name__} can't be saved: only the built-in constellations can.")

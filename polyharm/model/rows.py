@@ -11,12 +11,12 @@ from .layout import Layout
 
 
 def float_dtype(data: Any) -> str:
-    """ "float32" for float32 arrays, and "float64" for everything else."""
+    """The name "float32" for float32 arrays, and "float64" for everything else."""
     return "float32" if str(getattr(data, "dtype", "")).endswith("float32") else "float64"
 
 
 def dtype_name(dtype: Any) -> str:
-    """ "float32" or "float64", from a name or from any library's dtype."""
+    """The name "float32" or "float64", from a name or from any library's dtype."""
     name = np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).rpartition(".")[2]
     if name not in ("float32", "float64"):
         raise ValueError(f"dtype is {dtype!r}: choose 'float32' or 'float64'.")

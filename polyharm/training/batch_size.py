@@ -14,7 +14,7 @@ from .clustering import sample_rows
 from .gauss_newton import GaussNewton
 from .losses import Loss
 from .optimizer import Optimizer, State
-from .sources import Table
+from .table import Table
 
 _SAMPLE_ROWS = 4096
 

@@ -105,10 +105,7 @@ class EarlyStopping:
         stale = result.stale_epochs + 1
         state = replace(result.state, pace=result.state.pace * self.slowdown)
         return replace(
-            result,
-            state=state,
-            stale_epochs=stale,
-            stopped="early_stopping" if stale >= self.patience else None,
+            result, state=state, stale_epochs=stale, stopped="early_stopping" if stale >= self.patience else None
         )
 
 

@@ -15,7 +15,7 @@ from ..model.records import cascade_record
 from .optimizer import Optimizer, State
 from .processes import Processes
 from .result import Result
-from .sources import checksum
+from .source import checksum
 
 _CASCADES = ("latest", "average", "best")
 
@@ -106,11 +106,6 @@ class Recorder:
             state["moments"] = [result.latest.backend.to_host(moment) for moment in state["moments"]]
             cascades = {name: progress.pop(name) for name in _CASCADES}
             tree = {name: cascade and cascade_record(cascade) for name, cascade in cascades.items()}
-            rest = {
-                "kind": "checkpoint",
-                "fingerprint": self._fingerprint,
-                "state": state,
-                "progress": progress,
-            }
+            rest = {"kind": "checkpoint", "fingerprint": self._fingerprint, "state": state, "progress": progress}
             write_tree(self._checkpoint.path, tree | rest)
         self._saved_at = time.monotonic()

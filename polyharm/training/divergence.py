@@ -6,7 +6,7 @@ from ..errors import DivergenceError
 from ..model import Cascade
 from .batch import Batch, Pass
 from .losses import Loss
-from .sources import Source
+from .source import Source
 
 # Multiples of the reference loss. One batch may be unlucky, so only the end is judged strictly.
 _ACCEPTABLE, _BAD, _HOPELESS = 1.5, 3.0, 1e3

@@ -31,7 +31,5 @@ class Dropout:
             self._mask = backend.asarray(kept / (1 - self._share), self._cascade.dtype)
         offset = int(generator.integers(_OFFSETS))
         return replace(
-            batch,
-            inputs=basis * backend.xp.reshape(self._mask[offset : offset + size], basis.shape),
-            expanded=True,
+            batch, inputs=basis * backend.xp.reshape(self._mask[offset : offset + size], basis.shape), expanded=True
         )

@@ -19,7 +19,8 @@ from .dropout import Dropout
 from .optimizer import Optimizer
 from .processes import ALONE, Processes
 from .result import Result
-from .sources import Source, Table
+from .source import Source
+from .table import Table
 
 # Step n enters the average with weight about n^8, so the average spans the last ninth of the run.
 _AVERAGE_POWER = 8
@@ -81,10 +82,7 @@ class Run:
         hidden = True if self.processes.rank else None if self.progress is None else not self.progress
         self._origin = time.perf_counter() - self._result.seconds
         with tqdm(
-            total=None if total == math.inf else total,
-            initial=self._result.steps,
-            unit="step",
-            disable=hidden,
+            total=None if total == math.inf else total, initial=self._result.steps, unit="step", disable=hidden
         ) as bar:
             while not (reason := self._result.stopped or self._spent_budget() or self._take_steps(bar)):
                 self._result = self._end_epoch(self._result)

@@ -96,10 +96,7 @@ class _Divergence(Loss):
 
     def evaluate(self, xp: Any, outputs: Array, targets: Array) -> LossTerms:
         if outputs.shape[1] == 1:
-            pairs = (
-                xp.concat([outputs, xp.zeros_like(outputs)], axis=1),
-                xp.concat([targets, 1.0 - targets], axis=1),
-            )
+            pairs = (xp.concat([outputs, xp.zeros_like(outputs)], axis=1), xp.concat([targets, 1.0 - targets], axis=1))
             value, gradient, curvature = self.evaluate(xp, *pairs)
             return LossTerms(value[:, :1] + value[:, 1:], gradient[:, :1], curvature[:, :1])
         smoothed = targets * (1 - self.smoothing) + self.smoothing / outputs.shape[1]

@@ -141,8 +141,7 @@ class LinearProblem:
         """J Jᵀ (29), of shape (c, r, r)."""
         shared = self._shared_gram
         return self._symmetric(
-            lambda a, b, index: self._gram_tile(a, b, None if shared is None else shared[index]),
-            (self.copies,),
+            lambda a, b, index: self._gram_tile(a, b, None if shared is None else shared[index]), (self.copies,)
         )
 
     def gram_with(self, other: "LinearProblem") -> Array:

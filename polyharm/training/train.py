@@ -17,7 +17,9 @@ from .optimizer import Optimizer, State
 from .processes import ALONE, Processes
 from .result import Result
 from .samplers import Sampler
-from .sources import Source, Stream, Table
+from .source import Source
+from .stream import Stream
+from .table import Table
 
 
 def train(
@@ -94,6 +96,8 @@ def train(
         raise ValueError("validation must be (X, T) or (X, T, sample_weight).")
     if metrics and validation is None:
         raise ValueError("metrics are computed on validation data: give validation=(X, T).")
+    if seed is None:
+        seed = processes.gather(int(np.random.default_rng().integers(2**63)))[0]
     run = Run(
         optimizer,
         source,
@@ -101,9 +105,7 @@ def train(
         epochs=math.inf if epochs is None else count("epochs", epochs),
         steps=math.inf if steps is None else count("steps", steps),
         seconds=math.inf if seconds is None else positive("seconds", seconds),
-        seed=processes.gather(int(np.random.default_rng().integers(2**63)))[0]
-        if seed is None
-        else count("seed", seed, least=0),
+        seed=count("seed", seed, least=0),
         average=average,
         dropout=dropout,
         recover=recover,

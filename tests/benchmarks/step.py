@@ -85,11 +85,7 @@ def measure(shape, backends, images=None, device="cpu", wait=lambda: None):
         one.append(lambda model=model, row=rows[:1]: model(row))
     report = steps[1]()[1]
     times = [side_by_side(*steps, wait=wait), side_by_side(*many, seconds=0.5, wait=wait)]
-    return (
-        [*times, side_by_side(*one, seconds=0.2, wait=wait)],
-        report,
-        product_operations(cascade, r, report),
-    )
+    return ([*times, side_by_side(*one, seconds=0.2, wait=wait)], report, product_operations(cascade, r, report))
 
 
 def ratios(times):

@@ -4,13 +4,4 @@ from .conjugate_gradients import expected_iterations, stiffness
 from .driver import Solution, SolverStatistics, solve
 from .plan import SOLVERS, Plan, make_plan
 
-__all__ = [
-    "SOLVERS",
-    "Plan",
-    "Solution",
-    "SolverStatistics",
-    "expected_iterations",
-    "make_plan",
-    "solve",
-    "stiffness",
-]
+__all__ = ["SOLVERS", "Plan", "Solution", "SolverStatistics", "expected_iterations", "make_plan", "solve", "stiffness"]

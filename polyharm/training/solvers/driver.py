@@ -83,10 +83,7 @@ def _attempt(system: System, right: Array, tol: float, plan: Plan) -> Solution:
             iterations += spent
             dual = correction if dual is None else dual + correction
             residual = right - system.times(dual)
-            previous, error = (
-                error,
-                math.sqrt(float(xp.max(problem.dot(residual, residual) / squared_length))),
-            )
+            previous, error = error, math.sqrt(float(xp.max(problem.dot(residual, residual) / squared_length)))
             if not tol < error < 0.5 * previous:  # done, stalled or NaN
                 break
         if error <= tol:

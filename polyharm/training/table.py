@@ -1,76 +1,30 @@
-"""Where batches come from: arrays, which may be memory-mapped, or a stream."""
+"""Batches from arrays, which may be memory-mapped."""
 
 import mmap
-import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from ..backends import Array, home_of, spans
-from ..backends.placement import on_host, require_finite
+from ..backends.placement import require_finite
 from ..model import Cascade
 from ..model.layout import Layout
 from .batch import Batch, Pass, checked_weights, first_basis
 from .losses import Loss
 from .processes import ALONE, Processes
 from .samplers import BlockShuffled, Sampler, Shuffled
+from .source import Source, checksum
 
-#: A stream has no epochs, so this many batches count as one.
-STREAM_EPOCH = 100
 _PROBE_ROWS = 512
 
 
-def is_memory_mapped(array: Any) -> bool:
+def _is_memory_mapped(array: Any) -> bool:
     """Whether `array` is a view of a file."""
     while isinstance(array, np.ndarray):
         array = array.base
     return isinstance(array, mmap.mmap)
-
-
-def checksum(*arrays: Array) -> int:
-    """A CRC of the arrays' shapes and contents, read in chunks."""
-    crc = 0
-    for array in (array for array in arrays if array is not None):
-        crc = zlib.crc32(str(tuple(array.shape)).encode(), crc)
-        for rows in spans(array.shape[0], 2**14):
-            crc = zlib.crc32(np.ascontiguousarray(on_host(array[rows, ...])).tobytes(), crc)
-    return crc
-
-
-class Source(ABC):
-    """Batches for one cascade.
-
-    Attributes:
-        batch_rows: The most rows that this process has in a batch.
-        steps: Batches in an epoch.
-        drifts: Whether later batches may follow another rule than earlier ones.
-    """
-
-    batch_rows: int
-    steps: int
-    drifts = False
-
-    @abstractmethod
-    def epoch(self, generator: np.random.Generator, skip: int) -> Iterator[Batch]:
-        """An epoch's batches, but for the first `skip`."""
-
-    @abstractmethod
-    def probe(self) -> Batch:
-        """Rows on which the starting cascade and later ones are compared: fixed ones, or if it drifts, the latest."""
-
-    @abstractmethod
-    def fingerprint(self) -> list[Any]:
-        """What must be the same for a run to resume."""
-
-    def resume(self, steps: int) -> None:  # noqa: B027
-        """Carry on after so many steps in all."""
-
-    def cache(self, spare_bytes: int) -> int:
-        """Keep the first package's basis, if it fits. Returns the bytes left."""
-        return spare_bytes
 
 
 def _unchanged(rows: Array) -> Array:
@@ -102,7 +56,7 @@ class Table(Source):
         self._cascade, self._inputs, self._targets, self._weights = cascade, inputs, targets, weights
         self._rows, self._processes = rows, processes
         self._prepare_inputs, self._prepare_targets = prepare_inputs, prepare_targets
-        self._sampler = sampler or (BlockShuffled() if is_memory_mapped(inputs) else Shuffled())
+        self._sampler = sampler or (BlockShuffled() if _is_memory_mapped(inputs) else Shuffled())
         self._cached: Batch | None = None
         self.n_rows = inputs.shape[0] if rows is None else len(rows)
         all_rows = sum(processes.counts(self.n_rows))
@@ -176,7 +130,7 @@ class Table(Source):
         cascade, backend = self._cascade, self._cascade.backend
         first = cascade.packages[0].constellation
         needed = self.n_rows * (first.n_points + cascade.widths[-1] + 1) * cascade.layout.itemsize
-        if needed > spare_bytes or is_memory_mapped(self._inputs):
+        if needed > spare_bytes or _is_memory_mapped(self._inputs):
             return spare_bytes
         layout, rest = Layout.plain(first.n_points, backend), {}
 
@@ -200,46 +154,3 @@ class Table(Source):
         join = cascade.backend.xp.concat
         all_weights = None if self._weights is None else join(weights)
         return Batch(join(outputs), join(targets), all_weights, processes=self._processes)
-
-
-class Stream(Source):
-    """An iterable of (X, T) or (X, T, sample_weight), which may be endless."""
-
-    steps = STREAM_EPOCH
-    drifts = True
-
-    def __init__(self, cascade: Cascade, loss: Loss, batches: Iterable[Any], processes: Processes) -> None:
-        self._cascade, self._loss, self._processes = cascade, loss, processes
-        self._batches: Iterator[Batch] = map(self._checked, batches)
-        first = next(self._batches, None)
-        if first is None:
-            raise ValueError("The stream of batches is empty: give at least one (X, T).")
-        self._latest, self._batches = first, chain([first], self._batches)
-        self.batch_rows = first.inputs.shape[0]
-
-    def _checked(self, item: Any) -> Batch:
-        if not isinstance(item, tuple | list) or len(item) not in (2, 3):
-            raise ValueError("Without T, X must be an iterable of (X, T) or (X, T, sample_weight) batches.")
-        cascade, (X, T, *weight) = self._cascade, item
-        rows = cascade.rows(X)
-        weights = checked_weights(weight[0] if weight else None, rows.count, cascade.backend)
-        batch = Batch.of(cascade, rows.data, cascade.per_output(T, rows.count, "T"), weights, processes=self._processes)
-        self._loss.check_targets(cascade.backend.xp, batch.targets)
-        return batch
-
-    def resume(self, steps: int) -> None:
-        self._batches = islice(self._batches, steps, None)
-
-    def epoch(self, generator: np.random.Generator, skip: int) -> Iterator[Batch]:
-        for _ in range(skip, STREAM_EPOCH):
-            batch = next(self._batches, None)
-            if not all(self._processes.counts(batch is not None)) or batch is None:
-                return
-            self._latest = batch
-            yield batch
-
-    def probe(self) -> Batch:
-        return self._latest
-
-    def fingerprint(self) -> list[Any]:
-        return [checksum(self._latest.inputs, self._latest.targets, self._latest.weights)]
