@@ -20,30 +20,40 @@ import polyharm as ph
 from polyharm.training.processes import ALONE
 
 
+def parse(lines: list[str]) -> np.ndarray:
+    rows = np.loadtxt(lines, delimiter=",", quotechar='"', dtype=np.float32, ndmin=2)
+    if rows.shape[1] != 29:
+        raise ValueError(f"there are {rows.shape[1]} columns")
+    if not (np.isin(rows[:, 0], (0, 1)).all() and np.isfinite(rows).all()):
+        raise ValueError("the label isn't 0 or 1, or a value is NaN or infinite")
+    return rows
+
+
 def convert(source: Path, table: Path) -> None:
     """Parse the text once, a part at a time, into a file of float32 rows."""
-    unfinished, first_line = table.with_suffix(".partial"), 1
-    with (
-        (gzip.open if source.suffix == ".gz" else open)(source, "rt", encoding="utf-8-sig") as text,
-        unfinished.open("wb") as out,
-    ):
-        while lines := list(islice(text, 100_000)):
+    unfinished, opener = table.with_suffix(".partial"), gzip.open if source.suffix == ".gz" else open
+    with opener(source, "rt", encoding="utf-8-sig") as text, unfinished.open("wb") as out:
+        filled = ((number, line) for number, line in enumerate(text, start=1) if line.strip(", \t\n"))
+        while part := dict(islice(filled, 100_000)):
             try:
-                rows = np.loadtxt(lines, delimiter=",", quotechar='"', dtype=np.float32, ndmin=2)
-                if rows.size and not (
-                    rows.shape[1] == 29 and np.isin(rows[:, 0], (0, 1)).all() and np.isfinite(rows).all()
-                ):
-                    raise ValueError(
-                        f"there are {rows.shape[1]} columns, or a label isn't 0 or 1, or a value is missing"
-                    )
-            except ValueError as error:
-                raise SystemExit(
-                    f"{source}, counting from line {first_line}: {error}\n"
-                    "Each line must be a label and 28 numbers, separated by commas, with no header."
-                ) from error
-            rows.tofile(out)
-            first_line += len(lines)
+                parse(list(part.values())).tofile(out)
+            except ValueError:
+                refuse_first_bad_line(source, part)
+                raise
+        if not out.tell():
+            raise SystemExit(f"{source} has no rows.")
     unfinished.replace(table)
+
+
+def refuse_first_bad_line(source: Path, lines: dict[int, str]) -> None:
+    for number, line in lines.items():
+        try:
+            parse([line])
+        except ValueError as error:
+            raise SystemExit(
+                f"{source}, line {number}: {str(error).replace('row 0, ', '').rstrip('.')}. "
+                "Each line must be a label and 28 numbers, separated by commas, with no header."
+            ) from error
 
 
 def write_scaled(rows: np.ndarray, n_training: int, path: Path) -> None:

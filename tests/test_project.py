@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
+from examples.higgs import convert
 from examples.image_data import MNIST_MD5, download
 
 matplotlib.use("agg")
@@ -117,3 +118,14 @@ def test_higgs_resumes(tmp_path, rng):
     resumed = run("higgs.py", *options, "--epochs", 3, cwd=tmp_path)
     assert resumed == run("higgs.py", *options, "--epochs", 3, "--work", "other", cwd=tmp_path)
     assert float(resumed.split()[-1]) > 0.8
+
+
+def test_higgs_skips_blank_lines_and_names_bad_ones(tmp_path):
+    row, source = "1" + ",0.5" * 28, tmp_path / "rows.csv"
+    source.write_bytes(f"{row}\r\n  \r\n,,,\r\n{row}".encode())
+    convert(source, tmp_path / "table")
+    assert np.fromfile(tmp_path / "table", np.float32).tolist() == 2 * [1, *[0.5] * 28]
+    for text, message in [("", "no rows"), (f"{row}\n\n{row[:-3]}NA", "line 3.*'NA'"), (f"{row},1", "30 columns")]:
+        source.write_text(text)
+        with pytest.raises(SystemExit, match=message):
+            convert(source, tmp_path / "other")
