@@ -65,34 +65,47 @@ class CascadeModule(torch.nn.Module):
 
 
 class _CascadeFunction(torch.autograd.Function):
+    """Works in chunks of rows that stay in cache, and keeps a trace of each."""
+
     @staticmethod
     def forward(ctx: Any, module: CascadeModule, X: torch.Tensor, *values: torch.Tensor) -> torch.Tensor:
         cascade, scaling = module._with_values(values), module._scaling
-        backend = cascade.backend
-        ctx.cascade, ctx.scaling, ctx.trace = cascade, scaling, []
+        backend, outputs = cascade.backend, []
+        ctx.cascade, ctx.scaling, ctx.traces = cascade, scaling, []
         ctx.save_for_backward(X, *values)  # so that torch notices if they change before the backward pass
         with backend.scope():
-            x = (scaling.apply(X, backend, cascade.dtype) if scaling else backend.asarray(X, cascade.dtype)).mT
-            for package, trained in zip(cascade.packages, ctx.needs_input_grad[2:], strict=True):
-                if trained:
-                    x, basis, memo = package.forward_with_basis(x)
-                else:
-                    (x, memo), basis = package.forward(x), None
-                ctx.trace.append((package, basis, memo))
-        return cascade.by_row(x).clone(memory_format=torch.contiguous_format)
+            for span in cascade.layout.chunks(len(X)):
+                rows = scaling.apply(X[span], backend, cascade.dtype) if scaling else X[span]
+                x, trace = backend.asarray(rows, cascade.dtype).mT, []
+                for package, trained in zip(cascade.packages, ctx.needs_input_grad[2:], strict=True):
+                    if trained:
+                        x, basis, memo = package.forward_with_basis(x)
+                    else:
+                        (x, memo), basis = package.forward(x), None
+                    trace.append((package, basis, memo))
+                ctx.traces.append((span, trace))
+                outputs.append(cascade.by_row(x))
+        return torch.cat(outputs)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, by_outputs: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        cascade, X = ctx.cascade, ctx.saved_tensors[0]
-        backend, by_values = cascade.backend, []
+        cascade, scaling, X, wants_X = ctx.cascade, ctx.scaling, ctx.saved_tensors[0], ctx.needs_input_grad[1]
+        backend, packages, by_X = cascade.backend, cascade.packages, []
+        by_weights: list[torch.Tensor | None] = [None] * len(packages)
         with backend.scope():
-            g = by_outputs.mT.reshape(cascade.copies, cascade.packages[-1].n_outputs, len(X))
-            for position, (package, basis, memo) in reversed(list(enumerate(ctx.trace))):
-                by_weights = None if basis is None else backend.product(g, basis.mT)  # (19)
-                by_values.append(None if by_weights is None else package.expansion.to_paper(by_weights).mT)
-                if position == 0 and not ctx.needs_input_grad[1]:
-                    return None, None, *by_values[::-1]
-                g = package.backward(memo, g, summed=position == 0)
-            by_X = ctx.scaling.pull_back(X, g.mT[:, None, :], cascade.dtype)[:, 0, :] if ctx.scaling else g.mT
-        return None, by_X.to(X.dtype), *by_values[::-1]
+            for span, trace in ctx.traces:
+                g = by_outputs[span].mT.reshape(cascade.copies, packages[-1].n_outputs, span.stop - span.start)
+                for i, (package, basis, memo) in reversed(list(enumerate(trace))):
+                    if basis is not None:
+                        part = backend.product(g, basis.mT)  # (19)
+                        by_weights[i] = part if by_weights[i] is None else by_weights[i] + part
+                    if i or wants_X:
+                        g = package.backward(memo, g, summed=i == 0)
+                if wants_X:
+                    by_X.append(scaling.pull_back(X[span], g.mT[:, None, :], cascade.dtype)[:, 0] if scaling else g.mT)
+            by_values = [
+                None if total is None else package.expansion.to_paper(total).mT
+                for package, total in zip(packages, by_weights, strict=True)
+            ]
+        return None, torch.cat(by_X).to(X.dtype) if wants_X else None, *by_values

@@ -86,3 +86,16 @@ def test_plots_draw_the_models_numbers_and_the_users_text():
     assert len(ph.plot.surface(model, frame, [0, "c"]).axes) == 4
     assert len(ph.plot.surface(ph.CascadeClassifier(**SMALL).fit(X, Y[:, 0] > 0), X, [0, 1]).axes) == 2
     assert not ph.plot.curve(ph.Cascade.from_widths([3, 1]), X, 2).collections
+
+
+def test_the_module_gives_the_same_gradients_in_chunks(rng):
+    cascade = ph.Cascade.from_widths([300, 4, 2], dtype="float64")
+    module = ph.nn.CascadeModule(cascade.with_values([rng.uniform(-1, 1, y.shape) / 9 for y in cascade.values]))
+    rows = torch.tensor(rng.standard_normal((8000, 300)) / 17, requires_grad=True)
+    assert len(module.to_cascade().layout.chunks(len(rows))) > 1
+
+    def gradients(pieces):
+        return torch.autograd.grad(sum(module(piece).square().sum() for piece in pieces), [rows, *module.values])
+
+    for whole, pieced in zip(gradients([rows]), gradients(rows.split(500)), strict=True):
+        assert_close(whole, pieced, 1e-10)

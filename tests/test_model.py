@@ -54,7 +54,7 @@ def test_a_package_interpolates_its_values_and_coefficients_follow_equation_11(b
 
 def closed_form_rows(n):
     """Enough rows for every backend to use the octahedron's closed form."""
-    return max(64, 24_000 // n)
+    return max(64, 6000 // n)
 
 
 @given(n=st.integers(1, 40), scale=st.sampled_from([1e-6, 0.1, 1, 30]), dtype=dtypes, seed=seeds)

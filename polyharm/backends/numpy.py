@@ -30,7 +30,7 @@ class NumPyBackend(Backend):
     chunk_elements = 2**18
     tile_rows = 256
     call_cost = 1e5
-    small_work = 500_000
+    small_work = 130_000
     least_parallel_cost = 3e5  # shorter calls spend longer handing over the interpreter lock
 
     def __init__(self) -> None:

@@ -21,7 +21,7 @@ class TorchBackend(Backend):
     chunk_elements = 2**19
     tile_rows = 512
     call_cost = 5e5
-    small_work = 2_000_000
+    small_work = 330_000
 
     def __init__(self, device: torch.device) -> None:
         super().__init__(array_api_compat.torch, device, "torch" if device.type == "cpu" else f"torch:{device}")
@@ -59,6 +59,8 @@ class TorchBackend(Backend):
 
     def product(self, matrices: Array, x: Array) -> Array:
         if x.ndim == 2:
+            if x.stride(0) == 1 < x.shape[1] and matrices.shape[:-1].numel() <= 4:
+                return (x.T @ matrices.mT).mT  # MKL is several times slower the other way round
             return super().product(matrices, x)
         # matmul broadcasts in several calls, and copies x to multiply it by one matrix.
         if matrices.ndim == 2 or matrices.shape[0] < x.shape[0]:

@@ -16,7 +16,7 @@ from .splines import Splines, Terms, transposed_product
 
 _ROOT_HALF = math.sqrt(0.5)
 # Multiplications that take as long as the elementwise work on one entry of K.
-_PLAIN_ELEMENT_COST = 60
+_PLAIN_ELEMENT_COST = 20
 
 
 @dataclass(frozen=True)

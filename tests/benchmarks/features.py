@@ -19,11 +19,11 @@ import polyharm as ph
 from polyharm.training.losses import LOSSES
 from tests.oracle import Oracle
 
-from .peers import fit_cascade, fit_mlp
+from .peers import error, fit_cascade, fit_mlp
 from .timing import duration, print_header, print_row, side_by_side
 
 WIDTHS = [37, 45, 27, 4]
-STEP_ROWS, ROWS = (1, 70, 350, 3500), (1, 70, 7000, 70_000)
+STEP_ROWS, FIT_ROWS, ROWS = (1, 70, 350, 3500), (70, 2000, 20_000), (1, 70, 7000, 70_000)
 FOLDER = tempfile.TemporaryDirectory()
 
 
@@ -43,8 +43,8 @@ def cascade():
 
 
 @cache
-def fitted(fit, target):
-    return fit(data()[0][:5000], data()[target][:5000], 0)
+def fitted(fit, target, dtype="float32"):
+    return fit(data()[0][:5000].astype(dtype), data()[target][:5000], 0)
 
 
 def on(backend, *arrays):
@@ -101,20 +101,21 @@ def calling(backend, n):
 def jacobian(backend, n):
     X, oracle = data()[0][:n], Oracle(cascade(), torch.float32)
     copies = torch.tensor(X).repeat(4, 1, 1).requires_grad_()  # one pass back then serves all four outputs
-    return partial(cascade().to(backend).jacobian, *on(backend, X)), lambda: torch.autograd.grad(
-        differentiated(oracle, copies, False).sum(), copies
-    )
+
+    def peer():
+        return torch.autograd.grad(differentiated(oracle, copies, False).sum(), copies)
+
+    return partial(cascade().to(backend).jacobian, *on(backend, X)), peer
 
 
 def module(backend, n):
-    X, ours, oracle = (
-        torch.tensor(data()[0][:n], requires_grad=True),
-        ph.nn.CascadeModule(cascade()),
-        Oracle(cascade(), torch.float32),
-    )
-    return (
-        lambda: ours(X).sum().backward()
-    ) if backend == "torch" else None, lambda: differentiated(oracle, X).sum().backward()
+    X, oracle = torch.tensor(data()[0][:n], requires_grad=True), Oracle(cascade(), torch.float32)
+
+    def both_ways(model):
+        return lambda: model(X).sum().backward()
+
+    ours = both_ways(ph.nn.CascadeModule(cascade())) if backend == "torch" else None
+    return ours, both_ways(partial(differentiated, oracle))
 
 
 def fitting(target, backend, n):
@@ -130,9 +131,9 @@ def partial_fitting(backend, n):
     ]
 
 
-def predicting(method, target, backend, n):
-    X, ours = data()[0][:n], fitted(fit_cascade, target).to(backend)
-    return partial(getattr(ours, method), *on(backend, X)), partial(getattr(fitted(fit_mlp, target), method), X)
+def predicting(method, target, dtype, backend, n):
+    X, ours = data()[0][:n].astype(dtype), fitted(fit_cascade, target, dtype).to(backend)
+    return partial(getattr(ours, method), *on(backend, X)), partial(getattr(fitted(fit_mlp, target, dtype), method), X)
 
 
 def estimator_jacobian(backend, n):
@@ -149,17 +150,14 @@ def fit_process(X, y, seed):
 
 
 def deviations(backend, n):
-    X, ours = data()[0][:n], fitted(fit_cascade, 1).to(backend)
-    return partial(ours.predict, *on(backend, X), return_std=True), partial(
-        fitted(fit_process, 1).predict, X, return_std=True
-    )
+    X, ours, process = data()[0][:n], fitted(fit_cascade, 1).to(backend), fitted(fit_process, 1)
+    return partial(ours.predict, *on(backend, X), return_std=True), partial(process.predict, X, return_std=True)
 
 
 def spline(backend, n):
     X, y, queries = data()[0][:n, :5].astype(float), data()[1][:n], data()[0][-10 * n :, :5].astype(float)
-    return lambda: ph.PolyharmonicSpline(backend=backend).fit(X, y).predict(queries), lambda: RBFInterpolator(X, y)(
-        queries
-    )
+    ours = ph.PolyharmonicSpline(backend=backend)
+    return lambda: ours.fit(X, y).predict(queries), lambda: RBFInterpolator(X, y)(queries)
 
 
 def storing(backend, _):
@@ -178,13 +176,16 @@ FEATURES = {
     "cascade(X)": ("plain torch", calling, ROWS),
     "cascade.jacobian": ("autograd", jacobian, ROWS),
     "CascadeModule, both ways": ("autograd", module, ROWS),
-    "fit, classes": ("MLP", partial(fitting, 2), (70, 2000, 20_000)),
-    "fit, targets": ("MLP", partial(fitting, 1), (70, 2000, 20_000)),
-    "partial_fit": ("MLP", partial_fitting, (1, 70, 2000, 20_000)),
-    "predict": ("MLP", partial(predicting, "predict", 1), ROWS),
-    "predict_proba": ("MLP", partial(predicting, "predict_proba", 2), ROWS),
-    "jacobian": ("MLP by differences", estimator_jacobian, (1, 70, 2000, 20_000)),
-    "return_std": ("Gaussian process", deviations, (1, 70, 2000, 20_000)),
+    "fit, classes": ("MLP", partial(fitting, 2), FIT_ROWS),
+    "fit, targets": ("MLP", partial(fitting, 1), FIT_ROWS),
+    "partial_fit": ("MLP", partial_fitting, (1, *FIT_ROWS)),
+    **{
+        f"{method}, {dtype}": ("MLP", partial(predicting, method, target, dtype), ROWS)
+        for method, target in [("predict", 1), ("predict_proba", 2)]
+        for dtype in ("float32", "float64")
+    },
+    "jacobian": ("MLP by differences", estimator_jacobian, (1, *FIT_ROWS)),
+    "return_std": ("Gaussian process", deviations, (1, *FIT_ROWS)),
     "spline, by points": ("SciPy", spline, (7, 70, 400, 4000)),
     "save and load": ("MLP in joblib", storing, [0]),
 }
@@ -198,21 +199,36 @@ def peak_megabytes(function):
     return peak / 1e6
 
 
+def measure(name, feature, size):
+    """Our time, our speed-up on each backend, and our peak memory; None where there is nothing to measure."""
+    (on_numpy, peer), (on_torch, _) = feature("numpy", size), feature("torch", size)
+    calls = [call for call in (peer, on_numpy, on_torch) if call]
+    theirs, *ours = side_by_side(*calls, seconds=0.3, warm=not name.startswith("fit") or size < 99)
+    ratios = [f"{ratio:.{1 if ratio > 0.095 else 2}f}" for ratio in theirs / np.array(ours)]
+    ratios = [None] * (not on_numpy) + [f"**{ratio}**" if float(ratio) < 1 else ratio for ratio in ratios]
+    memory = f"{peak_megabytes(on_numpy):.0f}" if on_numpy and name != "import" else None
+    return f"{size:,}" if size else None, duration(ours[0]), *ratios, memory
+
+
+def print_errors():
+    """What the timed fits bought, on rows that they never saw."""
+    print_header("Error on other rows", *(f"{n:,} rows: ours / the MLP's" for n in FIT_ROWS))
+    for name, target in [("fit, classes", 2), ("fit, targets", 1)]:
+        held_out = data()[0][-10_000:], data()[target][-10_000:]
+        pairs = ([error(fit(), *held_out) for fit in fitting(target, "numpy", n)] for n in FIT_ROWS)
+        print_row(name, *(f"{ours:.3f} / {theirs:.3f}" for ours, theirs in pairs))
+
+
 def main():
     warnings.simplefilter("ignore")
-    print_header("Feature", "Peer", "Size", "Peer's time", "NumPy", "torch", "Peak MB, NumPy")
-    for name, (peer_name, feature, sizes) in FEATURES.items():
-        if sys.argv[1:] and not name.startswith(tuple(sys.argv[1:])):
-            continue
-        for size in sizes:
-            (on_numpy, peer), (on_torch, _) = feature("numpy", size), feature("torch", size)
-            calls = [call for call in (peer, on_numpy, on_torch) if call]
-            slow = name.startswith("fit")
-            theirs, *ours = side_by_side(*calls, seconds=0.1, rounds=1 if slow else 2, warm=not slow or size < 99)
-            cells = [""] * (not on_numpy) + [f"{duration(time)}, {theirs / time:.1f}x" for time in ours]
-            memory = f"{peak_megabytes(on_numpy):.1f}" if on_numpy and name != "import" else ""
-            titles = (name, peer_name) if size == sizes[0] else ("", "")
-            print_row(*titles, f"{size:,}" if size else "", duration(theirs), *cells, memory)
+    chosen = [name for name in FEATURES if name.startswith(tuple(sys.argv[1:]) or "")]
+    print_header("Feature", "Peer", "Sizes", "Our time", "Speed-up: NumPy", "torch", "Peak MB")
+    for name in chosen:
+        peer, feature, sizes = FEATURES[name]
+        columns = zip(*(measure(name, feature, size) for size in sizes), strict=True)
+        print_row(name, peer, *(" / ".join(filter(None, column)) for column in columns))
+    if any(name.startswith("fit") for name in chosen):
+        print_errors()
 
 
 if __name__ == "__main__":
