@@ -122,19 +122,21 @@ class Backend:
 
     def join_rows(self, function: Callable[[slice], Array], pieces: Sequence[slice], *, cost: float) -> Array:
         """`map` a function from a slice of rows to their results, and join those along the first axis."""
-        if len(pieces) <= 8:
-            parts = self.map(function, pieces, cost=cost)
-            return parts[0] if len(parts) == 1 else self.xp.concat(parts, axis=0)
+        # Never one piece alone: it would wake BLAS's own threads, which then spin against ours.
+        leading = len(pieces) if len(pieces) <= 8 else 2
+        parts = self.map(function, pieces[:leading], cost=cost)
+        head = parts[0] if len(parts) == 1 else self.xp.concat(parts, axis=0)
+        if leading == len(pieces):
+            return head
         # A long result is filled in place, so that it is never held twice.
-        first = function(pieces[0])
-        result = self.xp.empty((pieces[-1].stop, *first.shape[1:]), dtype=first.dtype, device=self.device)
+        result = self.xp.empty((pieces[-1].stop, *head.shape[1:]), dtype=head.dtype, device=self.device)
+        result = self.assign(result, (slice(0, head.shape[0]), ...), head)
 
         def fill(span: slice) -> None:
             nonlocal result
-            part = first if span.start == 0 else function(span)
-            result = self.assign(result, (span, ...), part)
+            result = self.assign(result, (span, ...), function(span))
 
-        self.map(fill, pieces, cost=cost)
+        self.map(fill, pieces[leading:], cost=cost)
         return result
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -139,7 +139,8 @@ def _kernel_matrix(points: np.ndarray, backend: Backend) -> Array:
     """φ(M_CC) (9)."""
     splines = Splines(points, Kernel(), backend, "float64")
     rows = Rows(backend.asarray(points, "float64"), points.shape[1], backend, "float64")
-    return rows.apply(lambda x: splines.kernel_matrix(x).mT, Layout.plain(len(points), backend), check_finite=False)
+    layout = Layout.plain(len(points), backend, depth=points.shape[1])
+    return rows.apply(lambda x: splines.kernel_matrix(x).mT, layout, check_finite=False)
 
 
 def _factorised(points: np.ndarray, sigma2: float, backend: Backend) -> Callable[[Array], Array]:

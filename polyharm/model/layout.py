@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 #: An elementwise operation on one element takes as long as this many operations in a matrix product.
 ELEMENT_COST = 12
-# Matrix products lose speed on fewer rows than this.
+# Deep matrix products lose speed on fewer rows than this. Shallow ones gain more from staying in cache.
 _LEAST_CHUNK_ROWS = 256
 # About how many library calls a package's forward pass makes, and how many of them span its width.
 _CALLS, _WIDE_CALLS = 45, 22
@@ -36,10 +36,10 @@ class Layout(NamedTuple):
     trace_bytes: int = 0
 
     @classmethod
-    def plain(cls, width: int, backend: Backend, row_cost: float = 0) -> "Layout":
-        """For elementwise work on arrays with `width` elements to a row."""
+    def plain(cls, width: int, backend: Backend, row_cost: float = 0, depth: int = _LEAST_CHUNK_ROWS) -> "Layout":
+        """For arrays with `width` elements to a row, each of which takes about `depth` multiplications."""
         row_cost = row_cost or ELEMENT_COST * width
-        chunk_rows = max(_LEAST_CHUNK_ROWS, backend.chunk_elements // width)
+        chunk_rows = max(min(_LEAST_CHUNK_ROWS, 8 * depth), backend.chunk_elements // width)
         return cls(chunk_rows, row_cost, max(32, 2 * backend.least_parallel_cost / row_cost))
 
     @classmethod
@@ -56,7 +56,8 @@ class Layout(NamedTuple):
         )
         # A long chain is cut for its typical package, not its widest.
         width = max(sum(widths) // len(widths), max(widths) // 8, copies * shapes[-1][0])
-        plain = cls.plain(width, first.backend, work / (_CALLS * len(packages)))
+        depth = max(package.n_inputs + copies * package.n_outputs for package in packages)
+        plain = cls.plain(width, first.backend, work / (_CALLS * len(packages)), depth)
         return plain._replace(shapes=shapes, itemsize=itemsize, trace_bytes=trace)
 
     def chunks(self, n_rows: int) -> list[slice]:

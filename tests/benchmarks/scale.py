@@ -59,7 +59,7 @@ def sharded():
     mine, optimizer = slice(processes.rank, None, processes.size), ph.GaussNewton(1000.0, solver="matrix_free")
     processes.gather("ready")
     result = ph.train(
-        cascade, X[mine], y[mine], optimizer=optimizer, batch_size=20_000, epochs=1, processes=processes, progress=False
+        cascade, X[mine], y[mine], optimizer=optimizer, batch_size=20_000, epochs=4, processes=processes, progress=False
     )
     if processes.rank == 0:
         print(
