@@ -82,7 +82,7 @@ def test_a_few_rows_get_what_many_do(backend, n, dtype, seed):
         assert_close(call(X[:5]), call(X)[:5], TOLERANCE[dtype] / 1000)
 
 
-@pytest.mark.parametrize(("n", "sigma2"), [(3, 1e-4), (1, 0.15), (3, 0.15), (3, 1.4), (8, 0.24), (50, 0.055)])
+@pytest.mark.parametrize(("n", "sigma2"), [(3, 1e-4), (1, 0.15), (3, 0.15), (3, 0.85), (8, 0.13), (50, 0.014)])
 def test_float32_points_are_within_1e_4(backend, n, sigma2, rng):
     """The last three are just within what is worked on in float32."""
     C, X, values = (rng.standard_normal(size).astype(np.float32) / n**0.5 for size in [(1000, n), (300, n), (1000, 4)])
@@ -91,6 +91,17 @@ def test_float32_points_are_within_1e_4(backend, n, sigma2, rng):
     points = ph.Points(C, sigma2)
     assert_close(points.basis(backend.asarray(X, "float32")), H, 1e-4)
     assert_close(ph.Package(points, values, backend=backend)(X), H @ exact.Y, 1e-4)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 20])
+def test_a_float32_joined_package_is_within_1e_4(backend, n, rng):
+    C, X = (rng.standard_normal((size, n)).astype(np.float32) / n**0.5 for size in (1000, 300))
+    joined, values = ph.Joined(ph.Points(C, 0.15)), rng.standard_normal((2 * n + 1001, 4))
+    single, double = (ph.Package(joined, values, dtype=dtype, backend=backend) for dtype in ("float32", "float64"))
+    parts = [ph.Package(*pair)(X) for pair in zip(joined.parts, np.split(values, [2 * n + 1]), strict=True)]
+    assert_close(double(X), sum(parts), 1e-9)
+    assert_close(single(X), double(X), 1e-4)
+    assert_close(joined.basis(X), joined.basis(X.astype(np.float64)), 1e-4)
 
 
 def test_one_hot_rows_survive_500_packages():

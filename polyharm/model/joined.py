@@ -8,7 +8,7 @@ import numpy as np
 from ..backends import Array, Backend
 from .constellation import Constellation, Expansion
 from .octahedron import Octahedron
-from .points import Points
+from .points import Points, PointsExpansion
 
 
 class Joined(Constellation):
@@ -37,7 +37,8 @@ class Joined(Constellation):
 class _JoinedExpansion(Expansion):
     def __init__(self, joined: Joined, backend: Backend, dtype: str) -> None:
         super().__init__(backend, dtype)
-        self._trend, self._detail = (part.on(backend, dtype) for part in joined.parts)
+        self._trend = joined.parts[0].on(backend, dtype)
+        self._detail = PointsExpansion(joined.parts[1], backend, dtype, share=0.1)
         self._cut = joined.parts[0].n_points
         self.width = self._trend.width + self._detail.width
         self.memo_bytes = self._trend.memo_bytes + self._detail.memo_bytes

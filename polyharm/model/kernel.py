@@ -13,15 +13,6 @@ from ..backends import Array, backend_of
 TINY = 1e-30
 
 
-def kernel_and_log(xp: Any, squared_distance: Array, b: Any, c: Any) -> tuple[Array, Array]:
-    """φ(m) and ln m − b, for m above zero."""
-    log = xp.log(squared_distance)
-    log -= b
-    kernel = squared_distance * log
-    kernel += c  # (4)
-    return kernel, log
-
-
 @dataclass(frozen=True)
 class Kernel:
     """φ(m) = m (ln m − b) + c, of the squared distance m. The defaults are the paper's."""
@@ -40,4 +31,9 @@ class Kernel:
         if backend_of(squared_distance) is None:
             squared_distance = np.asarray(squared_distance, dtype=np.float64)
         xp = array_api_compat.array_namespace(squared_distance)
-        return kernel_and_log(xp, xp.abs(squared_distance) + TINY, self.b, self.c)[0]
+        squared_distance = xp.abs(squared_distance) + TINY
+        kernel = xp.log(squared_distance)
+        kernel -= self.b
+        kernel *= squared_distance
+        kernel += self.c  # (4)
+        return kernel

@@ -36,7 +36,7 @@ class Points(Constellation):
     """Any k points in n dimensions.
 
     K U subtracts large numbers to get small ones, so this constellation works in float64 inside,
-    whatever the model's dtype, unless σ² is large and the points spread in many directions.
+    whatever the model's dtype, unless σ² is large enough for float32 to give H to 1e-4.
 
     Args:
         points: C, of shape (k, n). It is copied to the host.
@@ -101,27 +101,30 @@ class Points(Constellation):
 
     def on(self, backend: Backend, dtype: str) -> Expansion:
         if (backend, dtype) not in self._expansions:
-            self._expansions[backend, dtype] = _PointsExpansion(self, backend, dtype)
+            self._expansions[backend, dtype] = PointsExpansion(self, backend, dtype)
         return self._expansions[backend, dtype]
 
 
-def _suit_float32(points: np.ndarray, sigma2: float) -> bool:
-    """Whether float32 gives H to 1e-4 among the points, by a fit to errors measured in 1 to 160 dimensions."""
+def _float32_error(points: np.ndarray, sigma2: float) -> float:
+    """H's relative error among the points, by an upper fit to errors measured in 1 to 160 dimensions."""
     centred = points - points.mean(axis=0)
     scatter = centred.T @ centred if len(points) > points.shape[1] else centred @ centred.T
     spread = float(np.trace(scatter)) + TINY
-    # Each of k terms m ln m is rounded, and U magnifies that by 1 / σ².
-    rounding = 4e-9 * (len(points) + 100) * max(1.0, spread / len(points)) ** 2
-    # Points that crowd into a few directions also make H itself small.
-    crowding = 1 + 250 * float(np.sum((scatter / spread) ** 2)) ** 2
-    return rounding * crowding < 1e-4 * sigma2
+    # Each of k terms is rounded, and U magnifies that by 1 / σ².
+    rounding = 4e-9 * (len(points) + 100) * max(1.0, spread / len(points)) ** 2 / sigma2
+    # It is worse for points that crowd into a few directions.
+    return rounding * (0.2 + 150 * float(np.sum((scatter / spread) ** 2)) ** 2)
 
 
-class _PointsExpansion(Expansion):
-    def __init__(self, constellation: Points, backend: Backend, dtype: str) -> None:
+class PointsExpansion(Expansion):
+    """The arithmetic of points whose H is about this `share` of a package's, by norm."""
+
+    def __init__(self, constellation: Points, backend: Backend, dtype: str, share: float = 1.0) -> None:
         super().__init__(backend, dtype)
-        points = constellation.points
-        inner = dtype if dtype == "float32" and _suit_float32(points, constellation.sigma2) else "float64"
+        points, sigma2 = constellation.points, constellation.sigma2
+        inner = "float64"
+        if dtype == "float32" and sigma2 > 0 and share * _float32_error(points, sigma2) < 1e-4:
+            inner = "float32"
         self.width, self.memo_bytes = len(points), np.dtype(inner).itemsize * (sum(points.shape) + 2)
         self._constellation, self._splines = constellation, Splines(points, constellation.kernel, backend, inner)
 

@@ -1,24 +1,28 @@
 """Sums of the kernel over fixed points, K Λ (5), and their gradients.
 
-With φ(m) = m ln m − b m + c, the last two terms sum to a quadratic in x. That is formed once, in
-float64, so the large numbers b and c never meet a row.
+With u = m / s, the kernel is s (u ln u + 1/e) − (b − ln s) m + c − s/e. The unit s makes the first term
+vanish, with its slope, at the points' mean distance, so that little of it cancels. The rest sums to a
+quadratic in x. That is formed once, in float64, so the large numbers b and c never meet a row.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..backends import Array, Backend
-from .kernel import TINY, Kernel, kernel_and_log
+from .kernel import TINY, Kernel
+
+_LEAST_UNIT = 1e-3  # a single point has no distances
 
 
 class Terms(NamedTuple):
     """Coefficients Λᵀ (copies, n_out, k), made ready for `Splines`.
 
     Attributes:
-        curved: Multiplies m ln m.
+        curved: Multiplies u ln u + 1/e.
         quadratic: Multiplies (x, |x|², 1) to give the rest of the sum.
-        slope: Likewise for the gradient's constant 1 − b (6).
+        slope: Likewise for the gradient's constant part (6).
     """
 
     curved: Array
@@ -26,12 +30,13 @@ class Terms(NamedTuple):
     slope: Array
 
 
-def _curved(xp: Any, squared_distance: Array, tiny: Array) -> tuple[Array, Array]:
-    """m ln m and ln m. Rounding can take m below zero."""
-    curved = xp.abs(squared_distance)
+def _curved(xp: Any, u: Array, tiny: Array, least: Array) -> tuple[Array, Array]:
+    """u ln u less its `least` value, and ln u. Rounding can take u below zero."""
+    curved = xp.abs(u)
     curved += tiny
     log = xp.log(curved)
     curved *= log
+    curved -= least
     return curved, log
 
 
@@ -54,17 +59,19 @@ class Splines:
         norms = np.sum(points * points, axis=1, keepdims=True)
         cosine_rule = np.concat([-2 * points, np.ones_like(norms), norms], axis=1)
         self._centre = backend.asarray(centre[:, None], dtype) if centre.any() else None
+        self._unit = 2 * math.e * float(norms.mean()) + _LEAST_UNIT
+        self._rule = backend.asarray(cosine_rule / self._unit, dtype)
         self._exact_rule = backend.asarray(cosine_rule, "float64")
-        self._rule, self._tiny = backend.asarray(self._exact_rule, dtype), backend.asarray(np.asarray(TINY), dtype)
+        self._constants = [backend.asarray(np.asarray(value), dtype) for value in (TINY, -1 / math.e)]
         self._curved = backend.fuse(_curved)
 
     def prepare(self, coefficients: Array) -> Terms:
         """The terms for float64 `coefficients`."""
-        xp, b = self._backend.xp, self._kernel.b
+        xp, b, c = self._backend.xp, self._kernel.b - math.log(self._unit), self._kernel.c - self._unit / math.e
         distances = coefficients @ self._exact_rule  # Σ λ m, whose entry for |x|² is Σ λ
-        constant = self._kernel.c * distances[..., -2:-1] - b * distances[..., -1:]
+        constant = c * distances[..., -2:-1] - b * distances[..., -1:]
         quadratic = xp.concat([-b * distances[..., :-1], constant], axis=-1)
-        terms = coefficients, quadratic, (1 - b) * distances
+        terms = self._unit * coefficients, quadratic, (1 - b) * distances
         return Terms(*(self._backend.asarray(term, self._dtype) for term in terms))
 
     def _lifted(self, x: Array) -> Array:
@@ -77,15 +84,12 @@ class Splines:
 
     def kernel_matrix(self, x: Array) -> Array:
         """Kᵀ (k, r) for inputs (n, r)."""
-        xp = self._backend.xp
-        distances = xp.abs(self._rule @ self._lifted(x))
-        distances += self._tiny
-        return kernel_and_log(xp, distances, self._kernel.b, self._kernel.c)[0]
+        return self._kernel(self._rule @ (self._unit * self._lifted(x)))
 
     def evaluate(self, terms: Terms, x: Array) -> tuple[Array, tuple[Array, Array]]:
         """Inputs (..., n, r) -> sums (copies, n_out, r), and the memo for `pull_back`."""
         lifted, product = self._lifted(x), self._backend.product
-        curved, log = self._curved(product(self._rule, lifted), self._tiny)
+        curved, log = self._curved(product(self._rule, lifted), *self._constants)
         sums = product(terms.curved, curved)
         sums += product(terms.quadratic, lifted)
         return sums, (lifted, log)
