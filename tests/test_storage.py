@@ -221,3 +221,20 @@ assert (flat(run(steps=steps, checkpoint=checkpoint).cascade) == flat(run(steps=
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="It forks, to restart quickly")
 def test_100_kills_during_saves_leave_a_checkpoint_that_resumes(tmp_path):
     subprocess.run([sys.executable, "-c", KILLER, tmp_path / "run"], check=True, timeout=120, cwd=DATA.parents[1])
+
+
+def test_a_checkpoint_is_refused_by_other_points_or_another_scaling(tmp_path):
+    X, T = regression(40, 3, 1)
+
+    def train_on(points):
+        cascade = ph.Cascade([ph.Package(ph.Points(points, 0.1), np.zeros((5, 1)))])
+        ph.train(cascade, X, T, epochs=1, checkpoint=tmp_path / "run")
+
+    def fit_with(scaling):
+        ph.CascadeRegressor(n_points=0, scaling=scaling, max_epochs=1, checkpoint=tmp_path / "fit").fit(X, T)
+
+    for call, first, other in [(train_on, X[:5], X[5:10]), (fit_with, "robust", None)]:
+        call(first)
+        call(first)
+        with pytest.raises(ValueError, match="can't be resumed"):
+            call(other)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .._checks import positive
 from ..errors import FileFormatError
 from ..files import PathLike, read_tree, write_tree
@@ -53,6 +55,10 @@ def describe_start(start: Result, optimizer: Optimizer) -> dict[str, object]:
     }
 
 
+def _same_points(*packages: dict[str, Any]) -> bool:
+    return np.array_equal(*(package["constellation"].get("points", ()) for package in packages))
+
+
 class Recorder:
     """Saves one run's results to a checkpoint, and restores them.
 
@@ -77,7 +83,10 @@ class Recorder:
             return start
         if tree["kind"] != "checkpoint":
             raise FileFormatError(f"{path} holds a saved model, not a checkpoint: give another path.")
-        if changed := [name for name, value in self._fingerprint.items() if tree["fingerprint"].get(name) != value]:
+        changed = [name for name, value in self._fingerprint.items() if tree["fingerprint"].get(name) != value]
+        if not changed and not all(map(_same_points, tree["latest"], cascade_record(start.latest))):
+            changed = ["constellation points"]
+        if changed:
             raise ValueError(
                 f"{path} is from a run with other {' and '.join(changed)}, so it can't be resumed. "
                 "Repeat the original call, or delete the file to start again."

@@ -121,7 +121,11 @@ class Table(Source):
             for name, value in vars(self._sampler).items()
             if np.asarray(value).dtype != object
         }
-        data = checksum(self._inputs, self._targets, self._weights, self._rows)
+        scaled = None
+        if self._prepare_inputs is not _unchanged:
+            with self._cascade.backend.scope():
+                scaled = self._prepare_inputs(self._inputs[: min(self._inputs.shape[0], _PROBE_ROWS), :])
+        data = checksum(self._inputs, self._targets, self._weights, self._rows, scaled)
         return [data, self.batch_rows, type(self._sampler).__name__, sampler]
 
     def cache(self, spare_bytes: int) -> int:
