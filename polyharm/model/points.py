@@ -12,7 +12,7 @@ from .constellation import Constellation, Expansion
 from .kernel import TINY, Kernel
 from .splines import Splines, Terms
 
-#: The most points in a constellation. U then takes 3.2 GB.
+#: The most points in a constellation. U then takes 3.2 GB, and training holds it twice.
 MOST_POINTS = 20_000
 
 
@@ -111,7 +111,8 @@ def _float32_error(points: np.ndarray, sigma2: float) -> float:
     scatter = centred.T @ centred if len(points) > points.shape[1] else centred @ centred.T
     spread = float(np.trace(scatter)) + TINY
     # Each of k terms is rounded, and U magnifies that by 1 / σ².
-    rounding = 4e-9 * (len(points) + 100) * max(1.0, spread / len(points)) ** 2 / sigma2
+    size = max(1.0, spread / len(points))
+    rounding = 4e-9 * (len(points) + 100) * size * size / sigma2
     # It is worse for points that crowd into a few directions.
     return rounding * (0.2 + 150 * float(np.sum((scatter / spread) ** 2)) ** 2)
 
