@@ -238,6 +238,7 @@ FRAME = pd.DataFrame(X, columns=["age", "height", "mass", "city"])
         (X, np.zeros(400), "only one class"),
         (X, np.array([None] + ["a"] * 399), "missing labels"),
         (X, pd.Series([np.nan] + ["a", "b", "c"] * 133), "missing labels"),
+        (X, np.ma.masked_equal(labels, labels[0]), "masked labels"),
         (X, y, "continuous"),
     ],
 )

@@ -15,10 +15,12 @@ _CHUNK = 2**20
 def read_labels(y: Any, n_rows: int, backend: Backend) -> Array:
     """y as a vector: on the backend if it was given there, and otherwise in NumPy."""
     if backend_of(y) is None:
+        if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
+            raise ValueError("y has masked labels: drop those rows.")
         # column_or_1d would turn pandas' nullable integers and booleans into floats.
         y = np.asarray(y) if getattr(y, "ndim", None) == 1 else column_or_1d(y, warn=True)
         # A column keeps the dtype "object" after its gaps are dropped.
-        if y.dtype == object and all(isinstance(label, int | float | np.number | np.bool_) for label in y):
+        if y.dtype == object and y.ndim and all(isinstance(label, int | float | np.number | np.bool_) for label in y):
             y = np.array(y.tolist())
     else:
         y = admit(y, backend, "y")[0]
