@@ -10,7 +10,7 @@ from ..backends import Array, Backend, home_of
 from ..backends.placement import admit, first_nonfinite, require_finite
 from ..errors import DivergenceError
 from ..model import Cascade
-from ..model.rows import float_dtype
+from ..model.rows import Rows, float_dtype
 from .losses import Loss, LossTerms
 from .problem import Block, LinearProblem
 from .processes import ALONE, Processes
@@ -64,6 +64,12 @@ def checked_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array 
         if not source.xp.all((as_float >= 0) & (as_float < math.inf)):
             raise ValueError("sample_weight has a negative, NaN or infinite entry: give weights of 0 or more.")
     return as_float
+
+
+def checked_arrays(cascade: Cascade, X: Any, T: Any, sample_weight: Any = None) -> tuple[Rows, Array, Array | None]:
+    """A user's inputs, targets and weights, checked against the cascade and each other, and not moved."""
+    rows = cascade.rows(X)
+    return rows, cascade.per_output(T, rows.count, "T"), checked_weights(sample_weight, rows.count, cascade.backend)
 
 
 def first_basis(cascade: Cascade, inputs: Array) -> Array:

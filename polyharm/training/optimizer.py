@@ -10,7 +10,7 @@ import numpy as np
 from .._checks import positive
 from ..backends import Array
 from ..model import Cascade
-from .batch import Batch, Pass, checked_weights
+from .batch import Batch, Pass, checked_arrays
 from .losses import Loss, LossTerms, as_loss
 from .sampled import sample_rows_by_gradient
 from .solvers import SolverStatistics
@@ -89,9 +89,7 @@ class Optimizer(ABC):
             TrainingError: The step can't be solved or isn't finite.
             MemoryLimitError: The step needs more than `memory_limit`.
         """
-        rows = cascade.rows(X)
-        targets = cascade.per_output(T, rows.count, "T")
-        weights = checked_weights(sample_weight, rows.count, cascade.backend)
+        rows, targets, weights = checked_arrays(cascade, X, T, sample_weight)
         self.spare_memory(cascade, rows.count)
         with cascade.backend.scope(own_threads=True):
             batch = Batch.of(cascade, rows.data, targets, weights)

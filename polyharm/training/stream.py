@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..model import Cascade
-from .batch import Batch, checked_weights
+from .batch import Batch, checked_arrays
 from .losses import Loss
 from .processes import Processes
 from .source import Source, checksum
@@ -31,11 +31,9 @@ class Stream(Source):
     def _checked(self, item: Any) -> Batch:
         if not isinstance(item, tuple | list) or len(item) not in (2, 3):
             raise ValueError("Without T, X must be an iterable of (X, T) or (X, T, sample_weight) batches.")
-        cascade, (X, T, *weight) = self._cascade, item
-        rows = cascade.rows(X)
-        weights = checked_weights(weight[0] if weight else None, rows.count, cascade.backend)
-        batch = Batch.of(cascade, rows.data, cascade.per_output(T, rows.count, "T"), weights, processes=self._processes)
-        self._loss.check_targets(cascade.backend.xp, batch.targets)
+        rows, targets, weights = checked_arrays(self._cascade, *item)
+        batch = Batch.of(self._cascade, rows.data, targets, weights, processes=self._processes)
+        self._loss.check_targets(self._cascade.backend.xp, batch.targets)
         return batch
 
     def resume(self, steps: int) -> None:

@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..backends import Array, home_of, spans
 from ..backends.placement import require_finite
 from ..model import Cascade
 from ..model.layout import Layout
-from .batch import Batch, Pass, checked_weights, first_basis
+from .batch import Batch, Pass, checked_arrays, first_basis
 from .losses import Loss
 from .processes import ALONE, Processes
 from .samplers import BlockShuffled, Sampler, Shuffled
@@ -71,9 +72,7 @@ class Table(Source):
         cls, cascade: Cascade, loss: Loss, X: Any, T: Any, sample_weight: Any = None, **options: Any
     ) -> "Table":
         """A table of a user's arrays, checked in one pass over them."""
-        rows = cascade.rows(X)
-        targets = cascade.per_output(T, rows.count, "T")
-        weights = checked_weights(sample_weight, rows.count, cascade.backend)
+        rows, targets, weights = checked_arrays(cascade, X, T, sample_weight)
         require_finite(rows.data, "X")
         require_finite(targets, "T")
         home = home_of(targets)
@@ -109,7 +108,7 @@ class Table(Source):
             if factors is not None:
                 weights = self._cascade.backend.asarray(factors[:, None], self._cascade.dtype)
                 weights = weights if batch.weights is None else weights * batch.weights
-                batch = Batch(batch.inputs, batch.targets, weights, batch.expanded, batch.processes)
+                batch = replace(batch, weights=weights)
             yield batch
 
     def probe(self) -> Batch:
@@ -129,8 +128,6 @@ class Table(Source):
         return [data, self.batch_rows, type(self._sampler).__name__, sampler]
 
     def cache(self, spare_bytes: int) -> int:
-        if self._cached:
-            return spare_bytes
         cascade, backend = self._cascade, self._cascade.backend
         first = cascade.packages[0].constellation
         needed = self.n_rows * (first.n_points + cascade.widths[-1] + 1) * cascade.layout.itemsize
