@@ -8,9 +8,9 @@ import numpy as np
 
 from .backends import Backend, get_backend
 from .errors import FileFormatError
-from .files import PathLike, read_tree, write_tree
 from .model import Cascade
-from .model.records import cascade_from, cascade_record
+from .records.cascades import cascade_from, cascade_record
+from .records.container import PathLike, read_tree, write_tree
 from .training import SGD, Checkpoint, GaussNewton
 from .training.losses import LOSSES
 from .training.schedules import Constant, RelativeAlpha, RobbinsMonro, ScheduledAlpha

@@ -11,9 +11,9 @@ import numpy as np
 from .backends.placement import on_host
 from .model import Cascade
 from .training import GaussNewton
-from .training.batch import Batch, Pass
 from .training.gauss_newton import DEFAULT_TOLERANCE
 from .training.losses import Squared
+from .training.step.batch import Batch, Pass
 
 #: The relative error allowed between two ways to compute the same thing, for each dtype.
 TOLERANCE = {"float32": 2e-3, "float64": 1e-7}

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import polyharm as ph
-from polyharm.training.batch import Batch
 from polyharm.training.processes import ALONE
+from polyharm.training.step.batch import Batch
 
 from .cases import flat, regression
 

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import polyharm as ph
 from polyharm.backends.torch import TorchBackend
 from polyharm.testing import assert_close
-from polyharm.training.batch import Batch, Pass
+from polyharm.training.step.batch import Batch, Pass
 
 from .cases import flat, regression
 from .conftest import GPUS, strict_backend

@@ -19,7 +19,7 @@ from examples.image_data import MNIST_MD5, download
 
 matplotlib.use("agg")
 ROOT = Path(__file__).parents[1]
-LAYERS = ["backends", "model", "training", "estimators"]
+LAYERS = ["backends", "model", "splines", "records", "training", "estimators"]
 
 
 def imports(path):
@@ -38,7 +38,7 @@ def test_imports_run_one_way():
         layer = path.relative_to(ROOT / "polyharm").parts[0]
         for top, *rest in imports(path):
             if top == "polyharm" and layer in LAYERS:
-                assert rest[0] in [*LAYERS[: LAYERS.index(layer) + 1], "errors", "_checks", "files"], path
+                assert rest[0] in [*LAYERS[: LAYERS.index(layer) + 1], "errors", "_checks"], path
             assert top != "sklearn" or layer == "estimators", path
             assert top not in ("torch", "cupy") or layer in ("backends", "nn.py", "distributed.py"), path
 

@@ -10,9 +10,9 @@ from polyharm.testing import assert_close, value_jacobian
 from polyharm.training import cluster_labels, representatives, suggest_batch_size, warm_start
 from polyharm.training.callbacks import accuracy
 from polyharm.training.losses import LOSSES
-from polyharm.training.sampled import sample_rows_by_gradient
 from polyharm.training.samplers import BlockShuffled, InOrder, Shuffled, Stratified
 from polyharm.training.schedules import Constant, RobbinsMonro, ScheduledAlpha
+from polyharm.training.step.row_sampling import sample_rows_by_gradient
 
 from .cases import cases, flat, regression, seeds
 

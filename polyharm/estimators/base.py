@@ -13,11 +13,11 @@ from ..backends import Array, Backend, home_of
 from ..backends.placement import on_host
 from ..model import Cascade, Joined, Points
 from ..training import Result, State
-from ..training.batch import checked_weights
 from ..training.losses import Loss, as_loss
 from ..training.optimizer import Optimizer
 from ..training.processes import ALONE, Processes
 from ..training.schedules import RelativeAlpha
+from ..training.step.batch import checked_weights
 from .dataset import Dataset
 from .fitted import FittedModel
 from .inputs import choose_backend, read_features, require_finite_features, require_targets

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..backends import Backend
-from ..training.batch import Batch
 from ..training.losses import log_softmax
+from ..training.step.batch import Batch
 
 
 def fit_logits(backend: Backend, held_out: Batch, usual_scale: float) -> tuple[float, float]:

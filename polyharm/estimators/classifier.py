@@ -9,9 +9,9 @@ from sklearn.metrics import accuracy_score
 from .._checks import one_of, positive
 from ..backends import Array, Backend, home_of
 from ..backends.placement import on_host
-from ..training.batch import checked_weights
 from ..training.losses import KL, CrossEntropy, log_softmax
 from ..training.processes import Processes
+from ..training.step.batch import checked_weights
 from . import labels
 from .base import CascadeEstimator
 from .calibration import fit_logits

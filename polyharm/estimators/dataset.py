@@ -10,8 +10,8 @@ from ..backends import Array, Backend, home_of, spans
 from ..backends.placement import on_host
 from ..model import Cascade
 from ..training.clustering import sample_rows
+from ..training.data.arrays import ArraySource
 from ..training.processes import Processes
-from ..training.table import Table
 from .scaling import Scaling, working_dtype
 
 _MOST_CANDIDATES = 40_000
@@ -86,11 +86,13 @@ class Dataset:
             extremes += [home.to_host(home.xp.min(rows, axis=0)), home.to_host(home.xp.max(rows, axis=0))]
         return np.ptp(np.concat(processes.gather(np.array(extremes, dtype=np.float64))), axis=0)
 
-    def table(self, cascade: Cascade, scaling: Scaling, **options: Any) -> Table:
+    def table(self, cascade: Cascade, scaling: Scaling, **options: Any) -> ArraySource:
         """These rows as the training loop's source."""
 
         def prepare(rows: Array) -> Array:
             return scaling.apply(rows, cascade.backend, cascade.dtype)
 
         arrays = self.X, self.y, self.weights
-        return Table(cascade, *arrays, rows=self.rows, prepare_inputs=prepare, prepare_targets=self.encode, **options)
+        return ArraySource(
+            cascade, *arrays, rows=self.rows, prepare_inputs=prepare, prepare_targets=self.encode, **options
+        )

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..backends import Array, Backend
 from ..model.rows import float_dtype
-from ..training.batch import checked_weights
 from ..training.losses import Huber
 from ..training.processes import Processes
+from ..training.step.batch import checked_weights
 from .base import CascadeEstimator
 from .dataset import Dataset
 from .inputs import read_real_targets

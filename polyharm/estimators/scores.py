@@ -6,7 +6,7 @@ from sklearn.base import RegressorMixin
 
 from ..backends import home_of
 from ..backends.placement import on_host
-from ..training.batch import checked_weights
+from ..training.step.batch import checked_weights
 from .inputs import read_real_targets
 
 

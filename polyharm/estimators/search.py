@@ -15,12 +15,12 @@ from ..errors import TrainingInterrupted
 from ..model import Joined, Octahedron
 from ..model.constellation import Constellation
 from ..training import SGD, Checkpoint, GaussNewton, Result, State
-from ..training.loop import Run
+from ..training.data.arrays import ArraySource
 from ..training.losses import Loss
 from ..training.optimizer import Optimizer
 from ..training.processes import Processes
+from ..training.run.loop import Run
 from ..training.schedules import RelativeAlpha
-from ..training.table import Table
 from . import fit_scaling, settings
 from .dataset import Dataset
 from .scaling import Scaling
@@ -35,8 +35,8 @@ class Candidate:
     scaling: Scaling
     result: Result
     optimizer: Optimizer
-    training: Table
-    validation: Table | None
+    training: ArraySource
+    validation: ArraySource | None
 
 
 @dataclass

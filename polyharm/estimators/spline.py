@@ -10,10 +10,10 @@ from .._checks import one_of, positive
 from ..backends import Array, Backend
 from ..backends.placement import on_host
 from ..model import Cascade, Kernel, Package, Points
+from ..model.kernel_sums import KernelSums
 from ..model.layout import Layout
 from ..model.points import group_rows
 from ..model.rows import Rows
-from ..model.splines import Splines
 from .fitted import FittedModel
 from .inputs import choose_backend, read_features, read_real_targets, require_finite_features, require_targets
 from .scaling import Scaling
@@ -114,7 +114,7 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
 
     def _deviation(self) -> Callable[[Array], Array]:
         backend, points = self.cascade_.backend, self.cascade_.packages[0].constellation
-        xp, splines = backend.xp, Splines(points.points, points.kernel, backend, "float64")
+        xp, splines = backend.xp, KernelSums(points.points, points.kernel, backend, "float64")
         solve = _factorised(points.points, points.sigma2, backend)
         amplitude = backend.asarray(self._amplitude * self.output_scale_, "float64")
 
@@ -137,7 +137,7 @@ def _merge_repeats(points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, 
 
 def _kernel_matrix(points: np.ndarray, backend: Backend) -> Array:
     """φ(M_CC) (9)."""
-    splines = Splines(points, Kernel(), backend, "float64")
+    splines = KernelSums(points, Kernel(), backend, "float64")
     rows = Rows(backend.asarray(points, "float64"), points.shape[1], backend, "float64")
     layout = Layout.plain(len(points), backend, depth=points.shape[1])
     return rows.apply(lambda x: splines.kernel_matrix(x).mT, layout, check_finite=False)

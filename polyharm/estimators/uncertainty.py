@@ -14,8 +14,8 @@ from scipy.optimize import minimize
 
 from ..backends import Array, spans
 from ..model import Cascade
-from ..training.batch import Batch, Pass
-from ..training.problem import LinearProblem
+from ..training.step.batch import Batch, Pass
+from ..training.step.problem import LinearProblem
 
 CALIBRATION_ROWS = 2000
 _RELATIVE_ALPHA = 0.05

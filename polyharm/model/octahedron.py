@@ -12,7 +12,7 @@ from ..backends import Array, Backend
 from .closed_form import ClosedForm
 from .constellation import Constellation, Expansion
 from .kernel import Kernel
-from .splines import Splines, Terms, transposed_product
+from .kernel_sums import KernelSums, Terms, transposed_product
 
 _ROOT_HALF = math.sqrt(0.5)
 # Multiplications that take as long as the elementwise work on one entry of K.
@@ -57,10 +57,10 @@ class _OctahedronExpansion(Expansion):
         self._few_rows = backend.small_work // (k * (n + k + _PLAIN_ELEMENT_COST))
 
     @cached_property
-    def _plain(self) -> tuple[Splines, Terms]:
+    def _plain(self) -> tuple[KernelSums, Terms]:
         """The points' splines, and the terms that give H."""
         octahedron = self._octahedron
-        splines = Splines(octahedron.points, octahedron.kernel, self.backend, "float64")
+        splines = KernelSums(octahedron.points, octahedron.kernel, self.backend, "float64")
         inverse = self.paper_coefficients(self.backend.asarray(np.eye(octahedron.n_points), "float64"))
         return splines, splines.prepare(inverse)
 

@@ -10,7 +10,7 @@ from ..backends import Array, Backend
 from ..backends.placement import host_array, on_host, require_finite
 from .constellation import Constellation, Expansion
 from .kernel import TINY, Kernel
-from .splines import Splines, Terms
+from .kernel_sums import KernelSums, Terms
 
 #: The most points in a constellation. U then takes 3.2 GB, and training holds it twice.
 MOST_POINTS = 20_000
@@ -127,7 +127,7 @@ class PointsExpansion(Expansion):
         if dtype == "float32" and sigma2 > 0 and share * _float32_error(points, sigma2) < 1e-4:
             inner = "float32"
         self.width, self.memo_bytes = len(points), np.dtype(inner).itemsize * (sum(points.shape) + 2)
-        self._constellation, self._splines = constellation, Splines(points, constellation.kernel, backend, inner)
+        self._constellation, self._splines = constellation, KernelSums(points, constellation.kernel, backend, inner)
 
     @cached_property
     def _inverse(self) -> Array:

@@ -9,12 +9,12 @@ import numpy as np
 
 from .._checks import count
 from ..model import Cascade
-from .batch import Batch, Pass
 from .clustering import sample_rows
+from .data.arrays import ArraySource
 from .gauss_newton import GaussNewton
 from .losses import Loss
 from .optimizer import Optimizer, State
-from .table import Table
+from .step.batch import Batch, Pass
 
 _SAMPLE_ROWS = 4096
 
@@ -61,7 +61,7 @@ def suggest_batch_size(
     A step on r rows gains about 1 / (1 + noise_scale / r) of what one on all rows would. The advice
     rests on timings, so a seed does not fix it. The noise grows with training: ask after an epoch.
     """
-    table, generator = Table.checked(cascade, optimizer.loss, X, T), np.random.default_rng(seed)
+    table, generator = ArraySource.checked(cascade, optimizer.loss, X, T), np.random.default_rng(seed)
     seconds = {}
     with cascade.backend.scope(own_threads=True):
         sample = table.take(sample_rows(table.n_rows, _SAMPLE_ROWS, generator))

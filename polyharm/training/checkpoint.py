@@ -11,13 +11,13 @@ import numpy as np
 
 from .._checks import positive
 from ..errors import FileFormatError
-from ..files import PathLike, read_tree, write_tree
 from ..model import Cascade
-from ..model.records import cascade_record
+from ..records.cascades import cascade_record
+from ..records.container import PathLike, read_tree, write_tree
+from .data.source import checksum
 from .optimizer import Optimizer, State
 from .processes import Processes
 from .result import Result
-from .source import checksum
 
 _CASCADES = ("latest", "average", "best")
 

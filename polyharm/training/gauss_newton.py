@@ -9,13 +9,13 @@ from ..backends import Array
 from ..errors import TrainingError
 from ..model import Cascade
 from ..model.kernel import TINY
-from .batch import Batch
 from .losses import Loss
 from .optimizer import Optimizer, Report, State
-from .problem import LinearProblem
 from .schedules import RelativeAlpha, ScheduledAlpha
-from .sizes import Sizes
 from .solvers import SOLVERS, Plan, expected_iterations, make_plan, solve, stiffness
+from .solvers.sizes import Sizes
+from .step.batch import Batch
+from .step.problem import LinearProblem
 
 DEFAULT_TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 _FEWEST_ITERATIONS = 4

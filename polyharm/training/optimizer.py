@@ -10,10 +10,10 @@ import numpy as np
 from .._checks import positive
 from ..backends import Array
 from ..model import Cascade
-from .batch import Batch, Pass, checked_arrays
 from .losses import Loss, LossTerms, as_loss
-from .sampled import sample_rows_by_gradient
 from .solvers import SolverStatistics
+from .step.batch import Batch, Pass, checked_arrays
+from .step.row_sampling import sample_rows_by_gradient
 
 
 @dataclass(frozen=True, slots=True)

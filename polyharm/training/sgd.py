@@ -6,11 +6,11 @@ from .._checks import positive
 from ..backends import Array
 from ..model import Cascade
 from ..model.kernel import TINY
-from .batch import Batch, Pass
 from .losses import Loss, LossTerms
 from .optimizer import Optimizer, Report, State
 from .schedules import Schedule
-from .sizes import Sizes
+from .solvers.sizes import Sizes
+from .step.batch import Batch, Pass
 
 _ADAM_RATE, _ADAM_DECAY, _ADAM_FLOOR = 0.02, 0.999, 1e-8
 

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from .._checks import count, positive
-from ..files import PathLike
 from ..model import Cascade
+from ..records.container import PathLike
 from .callbacks import Callback, EarlyStopping, Metric
 from .checkpoint import Checkpoint
+from .data.arrays import ArraySource
+from .data.source import Source
+from .data.stream import Stream
 from .gauss_newton import GaussNewton
-from .loop import Run
 from .optimizer import Optimizer, State
 from .processes import ALONE, Processes
 from .result import Result
+from .run.loop import Run
 from .samplers import Sampler
-from .source import Source
-from .stream import Stream
-from .table import Table
 
 
 def train(
@@ -85,7 +85,7 @@ def train(
     source: Source
     if T is not None:
         batches = {"batch_size": count("batch_size", batch_size), "sampler": sampler}
-        source = Table.checked(cascade, optimizer.loss, X, T, sample_weight, processes=processes, **batches)
+        source = ArraySource.checked(cascade, optimizer.loss, X, T, sample_weight, processes=processes, **batches)
         if epochs is None and steps is None and seconds is None:
             epochs = 10
     elif sampler is not None or sample_weight is not None:
@@ -101,7 +101,9 @@ def train(
     run = Run(
         optimizer,
         source,
-        validation=Table.checked(cascade, optimizer.loss, *validation, processes=processes) if validation else None,
+        validation=ArraySource.checked(cascade, optimizer.loss, *validation, processes=processes)
+        if validation
+        else None,
         epochs=math.inf if epochs is None else count("epochs", epochs),
         steps=math.inf if steps is None else count("steps", steps),
         seconds=math.inf if seconds is None else positive("seconds", seconds),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ...backends import Array
 from ...model.kernel import TINY
-from ..problem import LinearProblem
+from ..step.problem import LinearProblem
 from .preconditioner import nystrom
 from .system import Inverse, System
 

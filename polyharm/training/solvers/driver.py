@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...backends import Array, spans
 from ...model.kernel import TINY
-from ..problem import LinearProblem
+from ..step.problem import LinearProblem
 from .plan import SOLVERS, Plan
 from .system import System
 

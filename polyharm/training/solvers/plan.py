@@ -7,11 +7,11 @@ from typing import NamedTuple
 from ..._checks import one_of
 from ...backends import Backend
 from ...model.layout import ELEMENT_COST
-from ..sizes import Sizes
 from .cholesky import cholesky
 from .conjugate_gradients import dense, matrix_free
 from .preconditioner import landmarks
 from .primal import primal
+from .sizes import Sizes
 from .system import Inverse, System
 
 SOLVERS: dict[str, Callable[[System, int], Inverse]] = {

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ...backends import Array
-from ..problem import LinearProblem
+from ..step.problem import LinearProblem
 
 #: (right side, squared residual to reach) -> (approximate solution, iterations spent).
 Inverse = Callable[[Array, Array], tuple[Array, int]]

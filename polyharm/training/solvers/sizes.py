@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ..errors import MemoryLimitError
-from ..model import Cascade
-from .problem import MOST_PARTIAL_SUMS
+from ...errors import MemoryLimitError
+from ...model import Cascade
+from ..step.problem import MOST_PARTIAL_SUMS
 
 
 class Sizes(NamedTuple):

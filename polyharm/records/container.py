@@ -14,7 +14,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from .errors import FileFormatError
+from ..errors import FileFormatError
 
 FORMAT_VERSION = 1
 PathLike: TypeAlias = str | os.PathLike[str]

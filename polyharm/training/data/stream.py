@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..model import Cascade
-from .batch import Batch, checked_arrays
-from .losses import Loss
-from .processes import Processes
+from ...model import Cascade
+from ..losses import Loss
+from ..processes import Processes
+from ..step.batch import Batch, checked_arrays
 from .source import Source, checksum
 
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import Array, home_of, spans
-from ..backends.placement import require_finite
-from ..model import Cascade
-from ..model.layout import Layout
-from .batch import Batch, Pass, checked_arrays, first_basis
-from .losses import Loss
-from .processes import ALONE, Processes
-from .samplers import BlockShuffled, Sampler, Shuffled
+from ...backends import Array, home_of, spans
+from ...backends.placement import require_finite
+from ...model import Cascade
+from ...model.layout import Layout
+from ..losses import Loss
+from ..processes import ALONE, Processes
+from ..samplers import BlockShuffled, Sampler, Shuffled
+from ..step.batch import Batch, Pass, checked_arrays, first_basis
 from .source import Source, checksum
 
 _PROBE_ROWS = 512
@@ -32,7 +32,7 @@ def _unchanged(rows: Array) -> Array:
     return rows
 
 
-class Table(Source):
+class ArraySource(Source):
     """Checked arrays, which are converted and moved one batch at a time.
 
     Args:
@@ -70,7 +70,7 @@ class Table(Source):
     @classmethod
     def checked(
         cls, cascade: Cascade, loss: Loss, X: Any, T: Any, sample_weight: Any = None, **options: Any
-    ) -> "Table":
+    ) -> "ArraySource":
         """A table of a user's arrays, checked in one pass over them."""
         rows, targets, weights = checked_arrays(cascade, X, T, sample_weight)
         require_finite(rows.data, "X")

@@ -3,13 +3,13 @@
 from typing import Any
 
 from ..backends import Backend
-from .cascade import Cascade
-from .constellation import Constellation
-from .joined import Joined
-from .kernel import Kernel
-from .octahedron import Octahedron
-from .package import Package
-from .points import Points
+from ..model.cascade import Cascade
+from ..model.constellation import Constellation
+from ..model.joined import Joined
+from ..model.kernel import Kernel
+from ..model.octahedron import Octahedron
+from ..model.package import Package
+from ..model.points import Points
 
 
 def _constellation_record(constellation: Constellation) -> dict[str, Any]:

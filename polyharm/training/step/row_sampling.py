@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ..backends import Array, Backend
-from .samplers import systematic_draw
+from ...backends import Array, Backend
+from ..samplers import systematic_draw
 
 # This share of the draws ignores the gradients, which bounds the weights.
 _UNIFORM_SHARE = 0.2

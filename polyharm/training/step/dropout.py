@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._checks import positive
-from ..backends import Array
-from ..model import Cascade
+from ..._checks import positive
+from ...backends import Array
+from ...model import Cascade
 from .batch import Batch, first_basis
 
 _OFFSETS = 2**16

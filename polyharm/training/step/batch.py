@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import Array, Backend, home_of
-from ..backends.placement import admit, first_nonfinite, require_finite
-from ..errors import DivergenceError
-from ..model import Cascade
-from ..model.rows import Rows, float_dtype
-from .losses import Loss, LossTerms
+from ...backends import Array, Backend, home_of
+from ...backends.placement import admit, first_nonfinite, require_finite
+from ...errors import DivergenceError
+from ...model import Cascade
+from ...model.rows import Rows, float_dtype
+from ..losses import Loss, LossTerms
+from ..processes import ALONE, Processes
 from .problem import Block, LinearProblem
-from .processes import ALONE, Processes
 
 
 @dataclass(frozen=True, slots=True)

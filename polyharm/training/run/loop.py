@@ -8,19 +8,19 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..backends import Array
-from ..errors import TrainingError, TrainingInterrupted
-from ..model import Cascade
-from .batch import Batch
-from .callbacks import Callback, EarlyStopping, Metric
-from .checkpoint import Checkpoint, Recorder, describe_start
+from ...backends import Array
+from ...errors import TrainingError, TrainingInterrupted
+from ...model import Cascade
+from ..callbacks import Callback, EarlyStopping, Metric
+from ..checkpoint import Checkpoint, Recorder, describe_start
+from ..data.arrays import ArraySource
+from ..data.source import Source
+from ..optimizer import Optimizer
+from ..processes import ALONE, Processes
+from ..result import Result
+from ..step.batch import Batch
+from ..step.dropout import Dropout
 from .divergence import DivergenceWatch
-from .dropout import Dropout
-from .optimizer import Optimizer
-from .processes import ALONE, Processes
-from .result import Result
-from .source import Source
-from .table import Table
 
 # Step n enters the average with weight about n^8, so the average spans the last ninth of the run.
 _AVERAGE_POWER = 8
@@ -34,7 +34,7 @@ class Run:
 
     optimizer: Optimizer
     source: Source
-    validation: Table | None = None
+    validation: ArraySource | None = None
     epochs: float = math.inf
     steps: float = math.inf
     seconds: float = math.inf
@@ -168,7 +168,7 @@ class Run:
             return replace(result, stopped="callback")
         return result
 
-    def _validate(self, cascade: Cascade, validation: Table) -> dict[str, float]:
+    def _validate(self, cascade: Cascade, validation: ArraySource) -> dict[str, float]:
         backend = cascade.backend
         with backend.scope(own_threads=True):
             rows = validation.outputs(cascade)

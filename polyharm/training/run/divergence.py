@@ -2,11 +2,11 @@
 
 import math
 
-from ..errors import DivergenceError
-from ..model import Cascade
-from .batch import Batch, Pass
-from .losses import Loss
-from .source import Source
+from ...errors import DivergenceError
+from ...model import Cascade
+from ..data.source import Source
+from ..losses import Loss
+from ..step.batch import Batch, Pass
 
 # Multiples of the reference loss. One batch may be unlucky, so only the end is judged strictly.
 _ACCEPTABLE, _BAD, _HOPELESS = 1.5, 3.0, 1e3

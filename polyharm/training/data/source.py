@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import Array, spans
-from ..backends.placement import on_host
-from .batch import Batch
+from ...backends import Array, spans
+from ...backends.placement import on_host
+from ..step.batch import Batch
 
 
 def checksum(*arrays: Array) -> int:

@@ -17,7 +17,7 @@ _LEAST_UNIT = 1e-3  # a single point has no distances
 
 
 class Terms(NamedTuple):
-    """Coefficients Λᵀ (copies, n_out, k), made ready for `Splines`.
+    """Coefficients Λᵀ (copies, n_out, k), made ready for `KernelSums`.
 
     Attributes:
         curved: Multiplies u ln u + 1/e.
@@ -48,7 +48,7 @@ def transposed_product(backend: Backend, matrices: Array, sensitivity: Array, su
     return matrices.mT * sensitivity if matrices.shape[-2] == 1 else backend.product(matrices.mT, sensitivity)
 
 
-class Splines:
+class KernelSums:
     """The arithmetic on host `points` (k, n), done in `dtype` whatever that of the rows."""
 
     def __init__(self, points: np.ndarray, kernel: Kernel, backend: Backend, dtype: str) -> None:

@@ -1,0 +1,1 @@
+"""Brings records of earlier format versions up to the present one."""

@@ -1,0 +1,1 @@
+"""The training loop, with its recovery, averaging and checkpoints."""

@@ -1,0 +1,1 @@
+"""The parts of one step: its batch, the pass over it, and the linearised problem."""
