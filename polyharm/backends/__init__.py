@@ -1,6 +1,7 @@
 """Array libraries, and what the Array API standard lacks. Nothing here knows about cascades."""
 
-from .generic import Array, Backend, spans
+from .generic import Array, Backend
+from .pieces import ceil_div, spans
 from .registry import available_backends, backend_of, get_backend, home_of, register_backend, set_backend, use_backend
 
 __all__ = [
@@ -8,6 +9,7 @@ __all__ = [
     "Backend",
     "available_backends",
     "backend_of",
+    "ceil_div",
     "get_backend",
     "home_of",
     "register_backend",

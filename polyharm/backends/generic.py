@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import array_api_compat
 import array_api_extra as xpx
@@ -15,17 +15,6 @@ from ..errors import BackendError
 Array: TypeAlias = Any
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def spans(total: int, most: int) -> list[slice]:
-    """Cut range(total) into near-equal slices of at most `most`: one, or an even number for threads to share.
-
-    The cut never depends on the number of threads, so neither does a result.
-    """
-    if total <= most:
-        return [slice(0, total)]
-    pieces = min(total, 2 * -(-total // (2 * most)))
-    return [slice(total * i // pieces, total * (i + 1) // pieces) for i in range(pieces)]
 
 
 class Backend:
@@ -55,6 +44,11 @@ class Backend:
     small_work = 0
     #: The default ``memory_limit``, in bytes.
     memory_limit = 4 * 2**30
+    #: What the library raises when it runs out of memory.
+    memory_errors: tuple[type[Exception], ...] = (MemoryError,)
+
+    # A pickle holds a backend's name. The registry, which knows the names, sets the function that looks one up.
+    _from_pickled_name: ClassVar[Callable[[str], "Backend"]]
 
     def __init__(self, xp: Any, device: Any = None, name: str | None = None) -> None:
         self.xp = xp
@@ -76,9 +70,7 @@ class Backend:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .registry import unpickled_backend
-
-        return unpickled_backend, (self.name,)
+        return Backend._from_pickled_name, (self.name,)
 
     def owns(self, x: Any) -> bool:
         """Whether `x` is an array of this library on this device."""

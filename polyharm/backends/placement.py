@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse import issparse
 
 from ..errors import BackendError
-from .generic import Array, Backend, spans
+from .generic import Array, Backend
+from .pieces import spans
 from .registry import backend_of, home_of
 
 

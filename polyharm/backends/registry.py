@@ -127,12 +127,18 @@ def unpickled_backend(name: str) -> Backend:
 
 
 def home_of(x: Any) -> Backend:
-    """Return the backend that `x` lies on, which for host data is NumPy."""
+    """The backend that can work on `x` where it lies. It is never None: for host data it is NumPy.
+
+    Use it to compute with an array. To ask whether an array belongs to a device, use `backend_of`.
+    """
     return backend_of(x) or _created["numpy"]
 
 
 def backend_of(x: Any) -> Backend | None:
-    """Return the backend that `x` lies on, or None for host data (NumPy, pandas, lists)."""
+    """The backend that `x` is tied to, or None for host data (NumPy, pandas, lists), which any backend takes.
+
+    Use it to choose a backend for an array. To compute with an array where it lies, use `home_of`.
+    """
     if isinstance(x, np.ndarray | np.generic) or not array_api_compat.is_array_api_obj(x):
         return None
     if array_api_compat.is_torch_array(x):
@@ -150,4 +156,5 @@ def backend_of(x: Any) -> Backend | None:
     return Backend(array_api_compat.array_namespace(x), device)
 
 
+Backend._from_pickled_name = unpickled_backend
 _chosen = _create(os.environ.get("POLYHARM_BACKEND") or "numpy")

@@ -22,6 +22,7 @@ class TorchBackend(Backend):
     tile_rows = 512
     call_cost = 5e5
     small_work = 330_000
+    memory_errors = (MemoryError, torch.OutOfMemoryError)
 
     def __init__(self, device: torch.device) -> None:
         super().__init__(array_api_compat.torch, device, "torch" if device.type == "cpu" else f"torch:{device}")
