@@ -6,8 +6,8 @@ import torch
 from torch.autograd.function import once_differentiable
 
 from .backends import home_of
-from .model import Cascade, Package
-from .model.rows import dtype_name
+from .model import Cascade, Package, walk
+from .model.input_rows import dtype_name
 
 
 class CascadeModule(torch.nn.Module):
@@ -71,18 +71,14 @@ class _CascadeFunction(torch.autograd.Function):
     def forward(ctx: Any, module: CascadeModule, X: torch.Tensor, *values: torch.Tensor) -> torch.Tensor:
         cascade, scaling = module._with_values(values), module._scaling
         backend, outputs = cascade.backend, []
+        trained = {i for i, wanted in enumerate(ctx.needs_input_grad[2:]) if wanted}
         ctx.cascade, ctx.scaling, ctx.traces = cascade, scaling, []
         ctx.save_for_backward(X, *values)  # so that torch notices if they change before the backward pass
         with backend.scope():
-            for span in cascade.layout.chunks(len(X)):
+            for span in cascade.chunking.chunks(len(X)):
                 rows = scaling.apply(X[span], backend, cascade.dtype) if scaling else X[span]
-                x, trace = backend.asarray(rows, cascade.dtype).mT, []
-                for package, trained in zip(cascade.packages, ctx.needs_input_grad[2:], strict=True):
-                    if trained:
-                        x, basis, memo = package.forward_with_basis(x)
-                    else:
-                        (x, memo), basis = package.forward(x), None
-                    trace.append((package, basis, memo))
+                trace: walk.Trace = []
+                x = walk.forward(cascade.stages, backend.asarray(rows, cascade.dtype).mT, trace, trained=trained)
                 ctx.traces.append((span, trace))
                 outputs.append(cascade.by_row(x))
         return torch.cat(outputs)
@@ -96,12 +92,11 @@ class _CascadeFunction(torch.autograd.Function):
         with backend.scope():
             for span, trace in ctx.traces:
                 g = by_outputs[span].mT.reshape(cascade.copies, packages[-1].n_outputs, span.stop - span.start)
-                for i, (package, basis, memo) in reversed(list(enumerate(trace))):
+                factors, g = walk.backward(cascade.stages, list(trace), g, to_inputs="summed" if wants_X else None)
+                for i, (basis, sensitivity) in enumerate(factors):
                     if basis is not None:
-                        part = backend.product(g, basis.mT)  # (19)
+                        part = backend.product(sensitivity, basis.mT)  # (19)
                         by_weights[i] = part if by_weights[i] is None else by_weights[i] + part
-                    if i or wants_X:
-                        g = package.backward(memo, g, summed=i == 0)
                 if wants_X:
                     by_X.append(scaling.pull_back(X[span], g.mT[:, None, :], cascade.dtype)[:, 0] if scaling else g.mT)
             by_values = [

@@ -92,7 +92,7 @@ def test_the_module_gives_the_same_gradients_in_chunks(rng):
     cascade = ph.Cascade.from_widths([300, 4, 2], dtype="float64")
     module = ph.nn.CascadeModule(cascade.with_values([rng.uniform(-1, 1, y.shape) / 9 for y in cascade.values]))
     rows = torch.tensor(rng.standard_normal((8000, 300)) / 17, requires_grad=True)
-    assert len(module.to_cascade().layout.chunks(len(rows))) > 1
+    assert len(module.to_cascade().chunking.chunks(len(rows))) > 1
 
     def gradients(pieces):
         return torch.autograd.grad(sum(module(piece).square().sum() for piece in pieces), [rows, *module.values])

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import polyharm as ph
+from polyharm.model.stage import Stage
 from polyharm.testing import TOLERANCE, assert_close, check_input_derivatives, check_value_derivatives
 
 from .cases import cases, dtypes, flat, seeds
@@ -33,8 +34,8 @@ def test_derivatives_by_values_match_finite_differences(backend, data):
 
 @pytest.mark.parametrize("check", [check_input_derivatives, check_value_derivatives])
 def test_the_checks_catch_the_misprint_in_equation_8(check, monkeypatch, rng):
-    backward = ph.Package.backward
-    monkeypatch.setattr(ph.Package, "backward", lambda *args, **options: 0.5 * backward(*args, **options))
+    pull_back = Stage.pull_back
+    monkeypatch.setattr(Stage, "pull_back", lambda *args, **options: 0.5 * pull_back(*args, **options))
     cascade = ph.Cascade.from_widths([3, 2, 1])
     cascade = cascade.with_values([rng.standard_normal(values.shape) for values in cascade.values])
     with pytest.raises(AssertionError, match="finite differences"):
@@ -128,7 +129,7 @@ def test_chunks_give_what_single_rows_do(outputs, rng):
     cascade = ph.Cascade.from_widths([300, 40, 5, 3], outputs=outputs)
     cascade = cascade.with_values([*cascade.values[:-1], rng.standard_normal(cascade.values[-1].shape)])
     X, cotangent = rng.standard_normal((3001, 300)) / 17, rng.standard_normal((3001, 3))
-    assert len(cascade.layout.chunks(len(X))) > 1
+    assert len(cascade.chunking.chunks(len(X))) > 1
     rows = [0, 1500, 3000]
     assert_close(cascade(X)[rows], cascade(X[rows]), 1e-5)
     assert_close(cascade.jacobian(X)[rows], cascade.jacobian(X[rows]), 1e-5)

@@ -1,6 +1,7 @@
 """A chain of packages, its outputs and their derivatives."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 from .._checks import count, one_of
 from ..backends import Array, Backend, get_backend
 from ..backends.placement import admit, require_finite
+from . import walk
+from .chunking import Chunking
 from .initial import starting_values
+from .input_rows import InputRows, dtype_name
 from .kernel import Kernel
-from .layout import Layout
 from .package import Package
-from .rows import Rows, dtype_name
+from .stage import Stage
 
 
 class Cascade:
@@ -28,38 +31,29 @@ class Cascade:
         packages: The packages, as a tuple.
         backend: Where the values lie.
         dtype: "float32" or "float64".
-        widths: The number of inputs, the hidden widths, and s.
         copies: s for independent copies, and 1 for a shared cascade.
-        n_parameters: The number of trainable values.
     """
 
-    def __init__(self, packages: Iterable[Package]) -> None:
+    def __init__(self, packages: Iterable[Package], *, _chunking: Chunking | None = None) -> None:
         self.packages = tuple(packages)
-        if not self.packages or not all(isinstance(package, Package) for package in self.packages):
-            raise ValueError("A cascade needs one or more Packages. To build them, use Cascade.from_widths.")
-        for position, (before, after) in enumerate(pairwise(self.packages)):
-            for what, given, taken in [
-                ("width", before.n_outputs, after.n_inputs),
-                ("number of copies", before.copies, after.copies),
-                ("dtype", before.dtype, after.dtype),
-                ("backend", before.backend, after.backend),
-            ]:
-                if given != taken:
-                    raise ValueError(
-                        f"Packages {position} and {position + 1} differ in {what} ({given} and {taken}): "
-                        "make them the same."
-                    )
+        if _chunking is None:  # otherwise the packages are shaped like those of a cascade that has been checked
+            _check_chain(self.packages)
+        self.stages = tuple(package.stage for package in self.packages)
+        self.chunking = _chunking or Chunking.of(self.stages)
+        self.layout = self.chunking
         last = self.packages[-1]
-        if last.copies > 1 and last.n_outputs > 1:
-            raise ValueError(
-                f"There are {last.copies} copies with {last.n_outputs} outputs each. "
-                "Give each copy one output, or use one copy."
-            )
         self.backend, self.dtype, self.copies = last.backend, last.dtype, last.copies
-        self.widths = (*(package.n_inputs for package in self.packages), last.copies * last.n_outputs)
         self._recast: Cascade | None = None
-        self.layout = Layout.of(self.packages)
-        self.n_parameters = self.copies * sum(n * k for n, k in self.layout.shapes)
+
+    @cached_property
+    def widths(self) -> tuple[int, ...]:
+        """The number of inputs, the hidden widths, and s."""
+        return (*(package.n_inputs for package in self.packages), self.copies * self.packages[-1].n_outputs)
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of trainable values."""
+        return self.copies * sum(n_out * k for n_out, k in self.chunking.shapes)
 
     @classmethod
     def from_widths(
@@ -127,10 +121,11 @@ class Cascade:
 
     def with_weights(self, weights: Iterable[Array]) -> "Cascade":
         """A cascade that takes over each package's weights, unchecked and uncopied. Internal."""
-        new = object.__new__(Cascade)
-        vars(new).update(vars(self))
-        new.packages, new._recast = tuple(map(Package.with_weights, self.packages, weights)), None
-        return new
+        packages = [
+            Package(old.constellation, Stage(old.expansion, new, stacked=old.stage.stacked))
+            for old, new in zip(self.packages, weights, strict=True)
+        ]
+        return Cascade(packages, _chunking=self.chunking)
 
     def to(self, backend: str | Backend) -> "Cascade":
         """This cascade on another backend."""
@@ -141,13 +136,12 @@ class Cascade:
         if dtype_name(dtype) == self.dtype:
             return self
         if self._recast is None:
-            with self.backend.scope():
-                self._recast = Cascade(package.astype(dtype) for package in self.packages)
+            self._recast = Cascade(package.astype(dtype) for package in self.packages)
         return self._recast
 
-    def rows(self, X: Any) -> Rows:
+    def rows(self, X: Any) -> InputRows:
         """X, checked as input for this cascade. Internal."""
-        return Rows(X, self.widths[0], self.backend, self.dtype)
+        return InputRows(X, self.widths[0], self.backend, self.dtype)
 
     def __call__(self, X: Any, *, check_finite: bool = True) -> Array:
         """Outputs (r, s) for rows X (r, n), computed in chunks.
@@ -161,7 +155,7 @@ class Cascade:
                 "X requires a gradient, and none would flow through this call. "
                 "Use polyharm.nn.CascadeModule, or pass X.detach()."
             )
-        return rows.apply(self.forward, self.layout, check_finite=check_finite)
+        return rows.apply(self.forward, self.chunking, check_finite=check_finite)
 
     def jacobian(self, X: Any, *, check_finite: bool = True) -> Array:
         """Derivatives of the outputs by the inputs, of shape (r, s, n)."""
@@ -171,12 +165,13 @@ class Cascade:
         seed = self.backend.asarray(seeds, self.dtype)
 
         def chunk(x: Array) -> Array:
-            memos: list[Any] = []
-            self.forward(x, memos)
+            trace: walk.Trace = []
+            walk.forward(self.stages, x, trace)
             sensitivity = xp.broadcast_to(seed, (*seed.shape[:2], x.shape[-1]))
-            return xp.permute_dims(self.backward(memos, sensitivity), (2, 0, 1))
+            _, by_inputs = walk.backward(self.stages, trace, sensitivity, to_inputs="each", keep_factors=False)
+            return xp.permute_dims(by_inputs, (2, 0, 1))
 
-        return self.rows(X).apply(chunk, Layout.of(self.packages, copies=s), check_finite=check_finite)
+        return self.rows(X).apply(chunk, Chunking.of(self.stages, walks_back=s), check_finite=check_finite)
 
     def vjp(self, X: Any, *, check_finite: bool = True) -> tuple[Array, Callable[[Any], Array]]:
         """Outputs (r, s), and a function from a gradient by them (r, s) to the gradient by X (r, n).
@@ -184,10 +179,10 @@ class Cascade:
         The function keeps each package's inputs and logarithms, so its memory grows with r.
         """
         rows = self.rows(X)
-        memos: dict[int, list[Any]] = {}
+        traces: dict[int, walk.Trace] = {}
 
         def forward(span: slice) -> Array:
-            return self.forward(rows.features_major(span, copy=True), memos.setdefault(span.start, []))
+            return self.forward(rows.features_major(span, copy=True), traces.setdefault(span.start, []))
 
         def pullback(cotangent: Any) -> Array:
             cotangent = self.per_output(cotangent, rows.count, "cotangent")
@@ -196,11 +191,13 @@ class Cascade:
 
             def backward(span: slice) -> Array:
                 seed = self.by_copy(self.backend.asarray(cotangent[span, :], self.dtype))
-                return self.backward(memos[span.start], seed, summed=True).mT
+                trace = list(traces[span.start])
+                _, by_inputs = walk.backward(self.stages, trace, seed, to_inputs="summed", keep_factors=False)
+                return by_inputs.mT
 
-            return rows.join(backward, self.layout, check_finite=check_finite)
+            return rows.join(backward, self.chunking, check_finite=check_finite)
 
-        return rows.join(forward, self.layout, check_finite=check_finite), pullback
+        return rows.join(forward, self.chunking, check_finite=check_finite), pullback
 
     def per_output(self, data: Any, n_rows: int, name: str) -> Array:
         """`data`, checked to be (r, s), or (r,) if there is one output. Internal."""
@@ -220,16 +217,30 @@ class Cascade:
         """(copies, s / copies, r) -> (r, s). Internal."""
         return (data[0, ...] if self.copies == 1 else data[:, 0, :]).mT
 
-    def forward(self, x: Array, memos: list[Any] | None = None) -> Array:
-        """Inputs (n, r) -> outputs (r, s), adding to `memos` what `backward` needs. Internal."""
-        for package in self.packages:
-            x, memo = package.forward(x)
-            if memos is not None:
-                memos.append(memo)
-        return self.by_row(x)
+    def forward(self, x: Array, trace: walk.Trace | None = None) -> Array:
+        """Inputs (n, r) -> outputs (r, s), with no checks, chunks or scope. Internal."""
+        return self.by_row(walk.forward(self.stages, x, trace))
 
-    def backward(self, memos: list[Any], sensitivity: Array, *, summed: bool = False) -> Array:
-        """G of the last package -> G of the inputs, for each copy or `summed` over them. Internal."""
-        for package, memo in zip(self.packages[:0:-1], memos[:0:-1], strict=True):
-            sensitivity = package.backward(memo, sensitivity)
-        return self.packages[0].backward(memos[0], sensitivity, summed=summed)
+
+def _check_chain(packages: Sequence[Package]) -> None:
+    """Raise unless each package can feed the next."""
+    if not packages or not all(isinstance(package, Package) for package in packages):
+        raise ValueError("A cascade needs one or more Packages. To build them, use Cascade.from_widths.")
+    for position, (before, after) in enumerate(pairwise(packages)):
+        for what, given, taken in [
+            ("width", before.n_outputs, after.n_inputs),
+            ("number of copies", before.copies, after.copies),
+            ("dtype", before.dtype, after.dtype),
+            ("backend", before.backend, after.backend),
+        ]:
+            if given != taken:
+                raise ValueError(
+                    f"Packages {position} and {position + 1} differ in {what} ({given} and {taken}): "
+                    "make them the same."
+                )
+    last = packages[-1]
+    if last.copies > 1 and last.n_outputs > 1:
+        raise ValueError(
+            f"There are {last.copies} copies with {last.n_outputs} outputs each. "
+            "Give each copy one output, or use one copy."
+        )

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..backends import Array, Backend
-from .constellation import Constellation, Expansion
+from .constellation import Constellation
+from .expansion import Expansion
 from .octahedron import Octahedron
 from .points import Points, PointsExpansion
 
@@ -36,7 +37,7 @@ class Joined(Constellation):
 
 class _JoinedExpansion(Expansion):
     def __init__(self, joined: Joined, backend: Backend, dtype: str) -> None:
-        super().__init__(backend, dtype)
+        super().__init__(joined.n_inputs, backend, dtype)
         self._trend = joined.parts[0].on(backend, dtype)
         self._detail = PointsExpansion(joined.parts[1], backend, dtype, share=0.1)
         self._cut = joined.parts[0].n_points

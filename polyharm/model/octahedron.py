@@ -10,7 +10,8 @@ import numpy as np
 from .._checks import count
 from ..backends import Array, Backend
 from .closed_form import ClosedForm
-from .constellation import Constellation, Expansion
+from .constellation import Constellation
+from .expansion import Expansion
 from .kernel import Kernel
 from .kernel_sums import KernelSums, Terms, transposed_product
 
@@ -49,7 +50,7 @@ class _OctahedronExpansion(Expansion):
     """The closed form, or for a few rows K U in float64, which is more arithmetic in fewer library calls."""
 
     def __init__(self, octahedron: Octahedron, backend: Backend, dtype: str) -> None:
-        super().__init__(backend, dtype)
+        super().__init__(octahedron.n_inputs, backend, dtype)
         self._octahedron, self._n = octahedron, octahedron.n_inputs
         n, k = octahedron.n_inputs, octahedron.n_points
         self.width, self.memo_bytes = n, 3 * (n + 1) * np.dtype(dtype).itemsize

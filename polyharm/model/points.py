@@ -8,7 +8,8 @@ import numpy as np
 from .._checks import positive
 from ..backends import Array, Backend
 from ..backends.placement import host_array, on_host, require_finite
-from .constellation import Constellation, Expansion
+from .constellation import Constellation
+from .expansion import Expansion
 from .kernel import TINY, Kernel
 from .kernel_sums import KernelSums, Terms
 
@@ -121,7 +122,7 @@ class PointsExpansion(Expansion):
     """The arithmetic of points whose H is about this `share` of a package's, by norm."""
 
     def __init__(self, constellation: Points, backend: Backend, dtype: str, share: float = 1.0) -> None:
-        super().__init__(backend, dtype)
+        super().__init__(constellation.n_inputs, backend, dtype)
         points, sigma2 = constellation.points, constellation.sigma2
         inner = "float64"
         if dtype == "float32" and sigma2 > 0 and share * _float32_error(points, sigma2) < 1e-4:

@@ -8,7 +8,7 @@ from ..model.constellation import Constellation
 from ..model.joined import Joined
 from ..model.kernel import Kernel
 from ..model.octahedron import Octahedron
-from ..model.package import Package
+from ..model.package import Package, host_arrays
 from ..model.points import Points
 
 
@@ -33,7 +33,7 @@ def _constellation_from(record: dict[str, Any]) -> Constellation:
 
 def cascade_record(cascade: Cascade) -> list[dict[str, Any]]:
     """A record for each package. Weights are kept as they are, because rotating them to `values` would round them."""
-    return [{"constellation": _constellation_record(p.constellation), **p.host_arrays()} for p in cascade.packages]
+    return [{"constellation": _constellation_record(p.constellation), **host_arrays(p)} for p in cascade.packages]
 
 
 def cascade_from(records: list[dict[str, Any]], backend: Backend) -> Cascade:

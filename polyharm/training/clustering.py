@@ -7,7 +7,7 @@ import numpy as np
 from .._checks import count
 from ..backends import Array, Backend, home_of, spans
 from ..backends.placement import admit, require_finite
-from ..model.layout import ELEMENT_COST
+from ..model.chunking import ELEMENT_COST
 
 _ROWS_PER_CLUSTER = 10
 _ITERATIONS = 3

@@ -57,7 +57,7 @@ def warmed(shape, X, T, backend):
 
 def product_operations(cascade, r, report):
     """Floating-point operations in the matrix products that the step's solver needs."""
-    (n, k), *later = cascade.layout.shapes
+    (n, k), *later = cascade.chunking.shapes
     c, solver, parameters = cascade.copies, report.solver, cascade.n_parameters
     passes = 2 * r * (3 * parameters - c * n * k)
     if solver.name == "matrix_free":

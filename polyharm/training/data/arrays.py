@@ -11,7 +11,7 @@ import numpy as np
 from ...backends import Array, home_of, spans
 from ...backends.placement import require_finite
 from ...model import Cascade
-from ...model.layout import Layout
+from ...model.chunking import Chunking
 from ..losses import Loss
 from ..processes import ALONE, Processes
 from ..samplers import BlockShuffled, Sampler, Shuffled
@@ -130,10 +130,10 @@ class ArraySource(Source):
     def cache(self, spare_bytes: int) -> int:
         cascade, backend = self._cascade, self._cascade.backend
         first = cascade.packages[0].constellation
-        needed = self.n_rows * (first.n_points + cascade.widths[-1] + 1) * cascade.layout.itemsize
+        needed = self.n_rows * (first.n_points + cascade.widths[-1] + 1) * cascade.chunking.itemsize
         if needed > spare_bytes or _is_memory_mapped(self._inputs):
             return spare_bytes
-        layout, rest = Layout.plain(first.n_points, backend), {}
+        layout, rest = Chunking.plain(first.n_points, backend), {}
 
         def expand(span: slice) -> Array:
             batch = self.take(np.arange(span.start, span.stop))
@@ -149,7 +149,7 @@ class ArraySource(Source):
 
     def outputs(self, cascade: Cascade) -> Batch:
         """All rows, with the cascade's outputs (r, s) in place of their inputs."""
-        most_rows = max(cascade.layout.chunk_rows, 2**26 // cascade.layout.trace_bytes)
+        most_rows = max(cascade.chunking.chunk_rows, 2**26 // cascade.chunking.trace_bytes)
         passes = ((Pass(cascade, batch).outputs, batch.targets, batch.weights) for batch in self.pieces(most_rows))
         outputs, targets, weights = zip(*passes, strict=True)
         join = cascade.backend.xp.concat

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..._checks import one_of
 from ...backends import Backend
-from ...model.layout import ELEMENT_COST
+from ...model.chunking import ELEMENT_COST
 from .cholesky import cholesky
 from .conjugate_gradients import dense, matrix_free
 from .preconditioner import landmarks

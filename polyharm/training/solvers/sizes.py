@@ -29,7 +29,7 @@ class Sizes(NamedTuple):
     @classmethod
     def of(cls, cascade: Cascade, rows: int) -> "Sizes":
         """The sizes of a step of `cascade` on so many rows."""
-        layout = cascade.layout
+        layout = cascade.chunking
         return cls(rows, cascade.copies, layout.shapes, layout.itemsize, layout.trace_bytes, layout.chunk_rows)
 
     @property

@@ -9,8 +9,8 @@ import numpy as np
 from ...backends import Array, Backend, home_of
 from ...backends.placement import admit, first_nonfinite, require_finite
 from ...errors import DivergenceError
-from ...model import Cascade
-from ...model.rows import Rows, float_dtype
+from ...model import Cascade, walk
+from ...model.input_rows import InputRows, float_dtype
 from ..losses import Loss, LossTerms
 from ..processes import ALONE, Processes
 from .problem import Block, LinearProblem
@@ -66,7 +66,9 @@ def checked_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array 
     return as_float
 
 
-def checked_arrays(cascade: Cascade, X: Any, T: Any, sample_weight: Any = None) -> tuple[Rows, Array, Array | None]:
+def checked_arrays(
+    cascade: Cascade, X: Any, T: Any, sample_weight: Any = None
+) -> tuple[InputRows, Array, Array | None]:
     """A user's inputs, targets and weights, checked against the cascade and each other, and not moved."""
     rows = cascade.rows(X)
     return rows, cascade.per_output(T, rows.count, "T"), checked_weights(sample_weight, rows.count, cascade.backend)
@@ -88,20 +90,16 @@ class Pass:
     def __init__(self, cascade: Cascade, batch: Batch) -> None:
         self.cascade, self.batch, self.weights = cascade, batch, batch.weights
         backend, n_rows = cascade.backend, batch.inputs.shape[0]
-        self._spans = cascade.layout.chunks(n_rows)
-        self._cost = self._spans[0].stop * cascade.layout.row_cost
-        self._traces: dict[int, list[tuple[Array, Any]]] = {}
+        self._spans = cascade.chunking.chunks(n_rows)
+        self._cost = self._spans[0].stop * cascade.chunking.row_cost
+        self._traces: dict[int, walk.Trace] = {}
         self.outputs = backend.join_rows(self._forward, self._spans, cost=self._cost)
 
     def _forward(self, span: slice) -> Array:
         cascade, inputs = self.cascade, self.batch.inputs[span, :]
         basis = inputs.mT if self.batch.expanded else first_basis(cascade, inputs)
-        trace = self._traces[span.start] = [(basis, None)]
-        x = cascade.backend.product(cascade.packages[0].weights, basis)  # (14)
-        for package in cascade.packages[1:]:
-            x, basis, memo = package.forward_with_basis(x)
-            trace.append((basis, memo))
-        return cascade.by_row(x)
+        trace = self._traces[span.start] = []
+        return cascade.by_row(walk.forward_from_basis(cascade.stages, basis, trace))
 
     def score(self, loss: Loss) -> tuple[float, LossTerms]:
         """The batch's mean loss and the loss's terms. Raises if anything is not finite."""
@@ -153,12 +151,8 @@ class Pass:
         last = cascade.by_copy(sensitivity)
 
         def backward(span: slice) -> Block:
-            trace, g, block = self._traces.pop(span.start), last[..., span], []
-            for package in cascade.packages[:0:-1]:
-                basis, memo = trace.pop()  # frees each memo as soon as it has been used
-                block.append((basis, g))
-                g = package.backward(memo, g)
-            return [(trace[0][0], g), *block[::-1]]
+            factors, _ = walk.backward(cascade.stages, self._traces.pop(span.start), last[..., span])
+            return factors
 
         blocks = cascade.backend.map(backward, self._spans, cost=self._cost)
         return LinearProblem(cascade.backend, blocks, self.batch.processes)

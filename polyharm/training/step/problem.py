@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from ...backends import Array, Backend, spans
-from ...model.layout import ELEMENT_COST
+from ...model.chunking import ELEMENT_COST
 from ..processes import ALONE, Processes
 
 #: For some rows, each package's basis Hᵀ (copies, k, rows) and sensitivity Gᵀ (copies, n_out, rows).
