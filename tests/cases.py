@@ -2,12 +2,15 @@
 
 from itertools import pairwise
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 from hypothesis import strategies as st
+from hypothesis.control import cleanup
 
 import polyharm as ph
 
+PATHS = ["closed form", "plain"]
 seeds = st.integers(0, 2**32 - 1)
 dtypes = st.sampled_from(["float32", "float64"])
 
@@ -23,9 +26,31 @@ def read_only(array):
     return array
 
 
+def octahedron_path(backend, path):
+    """A context in which the octahedron takes one of its `PATHS`, whatever the number of rows."""
+    return mock.patch.object(ph.get_backend(backend), "small_work", {"closed form": 0, "plain": 2**62}[path])
+
+
+def _constellation(draw, rng, n_inputs, kernel):
+    kind = draw(st.sampled_from([ph.Octahedron, ph.Points, ph.Joined]))
+    if kind is ph.Octahedron:
+        return ph.Octahedron(n_inputs, kernel=kernel)
+    C = rng.uniform(-0.2, 0.2, (draw(st.integers(2, 6)), n_inputs))
+    C[:, 0] += np.linspace(-1, 1, len(C)) * len(C) / 3  # keeps them apart
+    points = ph.Points(C, draw(st.sampled_from([0.0, 1e-2, 0.5])), kernel=kernel)
+    return ph.Joined(points) if kind is ph.Joined else points
+
+
 @st.composite
 def cases(draw, backend="numpy", dtype=dtypes, outputs=("independent", "shared"), most_rows=12):
-    """A cascade with random values on mixed constellations, and rows: some on and near the first one's points."""
+    """A cascade with random values on mixed constellations, and rows: some on and near the first one's points.
+
+    Until the example ends, the backend's octahedra take a path that is drawn too.
+    """
+    path = octahedron_path(backend, draw(st.sampled_from(PATHS)))
+    path.start()
+    cleanup(path.stop)
+
     rng, dtype = np.random.default_rng(draw(seeds)), draw(dtype)
     widths = draw(st.lists(st.integers(1, 5), min_size=2, max_size=5))
     s = widths[-1]
@@ -33,13 +58,10 @@ def cases(draw, backend="numpy", dtype=dtypes, outputs=("independent", "shared")
     kernel = draw(st.sampled_from([ph.Kernel(), ph.Kernel(10, 800), ph.Kernel(6, 200)]))
     packages = []
     for n_in, n_out in pairwise([*widths[:-1], s // copies]):
-        if draw(st.booleans()):
-            constellation = ph.Octahedron(n_in, kernel=kernel)
-        else:
-            points = rng.uniform(-0.2, 0.2, (draw(st.integers(2, 6)), n_in))
-            points[:, 0] += np.linspace(-1, 1, len(points)) * len(points) / 3  # keeps them apart
-            constellation = ph.Points(points, draw(st.sampled_from([0.0, 1e-2, 0.5])), kernel=kernel)
+        constellation = _constellation(draw, rng, n_in, kernel)
         values = rng.uniform(-1, 1, (copies, constellation.n_points, n_out)) / n_out**0.5
+        if isinstance(constellation, ph.Joined):
+            values /= 2  # it is the sum of two packages
         packages.append(ph.Package(constellation, values, dtype=dtype, backend=backend))
     X = rng.standard_normal((draw(st.integers(1, most_rows)), widths[0])) / widths[0] ** 0.5
     points = packages[0].constellation.points

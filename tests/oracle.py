@@ -32,16 +32,32 @@ class Layer:
         return 2 * (X * Psi.sum(-1, keepdim=True) - Psi @ self.C)  # (8), doubled
 
 
+class Joined(Layer):
+    """The sum of two `Layer`s, with their points, values and bases side by side."""
+
+    def __init__(self, parts):
+        self.b, self.c = parts[0].b, parts[0].c
+        self.C, self.C_norms = torch.cat([part.C for part in parts]), torch.cat([part.C_norms for part in parts])
+        self.U = torch.block_diag(*(part.U for part in parts))
+        self.set_values(torch.cat([part.Y for part in parts], dim=-2))
+
+
+def _layer(constellation, Y):
+    if hasattr(constellation, "parts"):
+        values = Y.split([part.n_points for part in constellation.parts], dim=-2)
+        return Joined([_layer(*pair) for pair in zip(constellation.parts, values, strict=True)])
+    points, kernel = torch.tensor(constellation.points, device=Y.device), constellation.kernel
+    return Layer(points, Y, sigma2=constellation.sigma2, b=kernel.b, c=kernel.c)
+
+
 class Oracle:
     """A cascade of `Layer`s."""
 
     def __init__(self, cascade, dtype=torch.float64, device="cpu"):
         self.layers = []
         for package, values in zip(cascade.packages, cascade.values, strict=True):
-            constellation, kernel = package.constellation, package.constellation.kernel
-            points = torch.tensor(constellation.points, device=device)
             Y = torch.tensor(cascade.backend.to_host(values), dtype=dtype, device=device).contiguous()
-            self.layers.append(Layer(points, Y, sigma2=constellation.sigma2, b=kernel.b, c=kernel.c))
+            self.layers.append(_layer(package.constellation, Y))
 
     def __call__(self, X):
         for layer in self.layers:

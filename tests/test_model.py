@@ -1,16 +1,21 @@
 import pickle
+import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import block_diag
 
 import polyharm as ph
+from polyharm.backends.gpu import GpuSizes
+from polyharm.model.closed_form import ClosedForm
 from polyharm.model.stage import Stage
 from polyharm.testing import TOLERANCE, assert_close, check_input_derivatives, check_value_derivatives
 
-from .cases import cases, dtypes, flat, seeds
+from .cases import PATHS, cases, dtypes, flat, octahedron_path, seeds
 from .oracle import Layer, Oracle
 
 
@@ -46,11 +51,27 @@ def test_the_checks_catch_the_misprint_in_equation_8(check, monkeypatch, rng):
 def test_a_package_interpolates_its_values_and_coefficients_follow_equation_11(backend, data):
     package = data.draw(cases(backend)).cascade.packages[0]
     constellation, values = package.constellation, backend.to_host(package.values)
-    C = constellation.points
-    K = constellation.kernel(((C[:, None] - C) ** 2).sum(-1)) + constellation.sigma2 * np.eye(len(C))
+    parts = getattr(constellation, "parts", [constellation])
+    K = block_diag(*(kernel_matrix(part) for part in parts))
     assert_close(K @ backend.to_host(package.coefficients), values, TOLERANCE[package.dtype] / 100)
-    if constellation.sigma2 == 0:
-        assert_close(package(C), values, TOLERANCE[package.dtype] / 100)
+    if constellation.sigma2 == 0 and len(parts) == 1:
+        assert_close(package(constellation.points), values, TOLERANCE[package.dtype] / 100)
+
+
+def kernel_matrix(constellation):
+    C = constellation.points
+    return constellation.kernel(((C[:, None] - C) ** 2).sum(-1)) + constellation.sigma2 * np.eye(len(C))
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_the_properties_can_reach_each_path_of_the_octahedron(backend, path):
+    package = ph.Package(ph.Octahedron(2), np.ones((5, 1)), backend=backend)
+    with (
+        octahedron_path(backend, path),
+        mock.patch.object(ClosedForm, "basis", autospec=True, side_effect=ClosedForm.basis) as closed_form,
+    ):
+        package(np.ones((3, 2)))
+    assert closed_form.called == (path == "closed form")
 
 
 def closed_form_rows(n):
@@ -136,6 +157,31 @@ def test_chunks_give_what_single_rows_do(outputs, rng):
     assert_close(cascade.vjp(X)[1](cotangent)[rows], cascade.vjp(X[rows])[1](cotangent[rows]), 1e-5)
 
 
+@pytest.mark.parametrize("method", ["__call__", "jacobian", "hessian"])
+@pytest.mark.parametrize(
+    ("widths", "outputs"), [([3] * 30 + [2], "independent"), ([2, 60, 3, 4], "shared"), ([20, 2], "independent")]
+)
+def test_chunks_keep_to_the_memory_limit_at_a_gpus_sizes(method, widths, outputs, monkeypatch, rng):
+    numpy, limit = ph.get_backend("numpy"), 2**21
+    X = rng.standard_normal((400 if method == "hessian" else 6000, widths[0])) / 4
+    monkeypatch.setattr(numpy, "chunk_elements", GpuSizes.chunk_elements)
+    monkeypatch.setattr(numpy, "least_parallel_cost", np.inf)
+    monkeypatch.setattr(numpy, "memory_limit", limit)
+    call = getattr(ph.Cascade.from_widths(widths, outputs=outputs, dtype="float64", backend=numpy), method)
+    tracemalloc.start()
+    result = call(X)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak - result.nbytes < limit
+
+
+def test_a_kernel_works_in_its_arguments_scope(backend):
+    distances = backend.asarray(np.array([0.0, 1.0, np.e]), "float64")
+    with mock.patch.object(backend, "scope", wraps=backend.scope) as scope:
+        assert_close(ph.Kernel(2, 5)(distances), [5, 3, 5 - np.e], 1e-12)
+    assert scope.called
+
+
 def test_no_user_buffer_aliases_a_model(rng):
     C, values, X = rng.standard_normal((5, 2)), rng.standard_normal((5, 1)), rng.standard_normal((1, 2))
     cascade = ph.Cascade([ph.Package(ph.Points(C), values)])
@@ -172,7 +218,7 @@ def test_pickles_keep_the_backend_and_the_outputs(backend, data):
 )
 def test_bad_rows_are_named(X, message):
     cascade = ph.Cascade.from_widths([3, 2, 1])
-    for call in (cascade, cascade.jacobian, cascade.vjp):
+    for call in (cascade, cascade.jacobian, cascade.hessian, cascade.vjp):
         with pytest.raises(ValueError, match=message):
             call(X)
 

@@ -12,6 +12,7 @@ from ..backends import Array, Backend, get_backend
 from ..backends.placement import admit, require_finite
 from . import walk
 from .chunking import Chunking
+from .hessian import Hessians
 from .initial import starting_values
 from .input_rows import InputRows, dtype_name
 from .kernel import Kernel
@@ -159,19 +160,49 @@ class Cascade:
 
     def jacobian(self, X: Any, *, check_finite: bool = True) -> Array:
         """Derivatives of the outputs by the inputs, of shape (r, s, n)."""
-        xp, s = self.backend.xp, self.widths[-1]
-        # A shared cascade is walked back once for each output, as if it had s copies.
-        seeds = np.ones((s, 1, 1)) if self.copies == s else np.eye(s)[:, :, None]
-        seed = self.backend.asarray(seeds, self.dtype)
 
-        def chunk(x: Array) -> Array:
+        def of_chunk(x: Array) -> Array:
             trace: walk.Trace = []
             walk.forward(self.stages, x, trace)
-            sensitivity = xp.broadcast_to(seed, (*seed.shape[:2], x.shape[-1]))
-            _, by_inputs = walk.backward(self.stages, trace, sensitivity, to_inputs="each", keep_factors=False)
-            return xp.permute_dims(by_inputs, (2, 0, 1))
+            seeds = self._seeds(x.shape[-1])
+            _, by_inputs = walk.backward(self.stages, trace, seeds, to_inputs="each", keep_factors=False)
+            return self.backend.xp.permute_dims(by_inputs, (2, 0, 1))
 
-        return self.rows(X).apply(chunk, Chunking.of(self.stages, walks_back=s), check_finite=check_finite)
+        return self.rows(X).apply(of_chunk, self._jacobian_chunking, check_finite=check_finite)
+
+    def hessian(self, X: Any, *, check_finite: bool = True) -> Array:
+        """Second derivatives of the outputs by the inputs, of shape (r, s, n, n).
+
+        Towards a constellation's point they grow like the logarithm of the distance. They level off
+        within 1e-6 of it, so they are finite everywhere.
+        """
+        rows = self.rows(X)
+        hessians = self._hessians
+
+        def of_chunk(x: Array) -> Array:
+            return hessians.of_chunk(x, self._seeds(x.shape[-1]))
+
+        return rows.apply(of_chunk, hessians.chunking, check_finite=check_finite)
+
+    @cached_property
+    def _jacobian_chunking(self) -> Chunking:
+        return Chunking.of(self.stages, walks_back=self.widths[-1])
+
+    @cached_property
+    def _hessians(self) -> Hessians:
+        with self.backend.scope():
+            return Hessians(self.packages)
+
+    def _seeds(self, n_rows: int) -> Array:
+        """The last package's sensitivity (s, n_out, r) for each output in turn.
+
+        So a shared cascade is walked back as if it had s copies.
+        """
+        xp, s = self.backend.xp, self.widths[-1]
+        like_weights = {"dtype": self.stages[-1].weights.dtype, "device": self.backend.device}
+        if self.copies == s:
+            return xp.ones((s, 1, n_rows), **like_weights)
+        return xp.broadcast_to(xp.eye(s, **like_weights)[:, :, None], (s, s, n_rows))
 
     def vjp(self, X: Any, *, check_finite: bool = True) -> tuple[Array, Callable[[Any], Array]]:
         """Outputs (r, s), and a function from a gradient by them (r, s) to the gradient by X (r, n).

@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import array_api_compat
 import numpy as np
 
-from ..backends import Array, backend_of
+from ..backends import Array, backend_of, home_of
 
 #: Added to squared distances so that their logarithms are finite. It is far below rounding error.
 TINY = 1e-30
+#: Added to squared distances in second derivatives, which would be infinite on a constellation's points.
+SOFTENING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,11 @@ class Kernel:
         """φ of each element."""
         if backend_of(squared_distance) is None:
             squared_distance = np.asarray(squared_distance, dtype=np.float64)
-        xp = array_api_compat.array_namespace(squared_distance)
-        squared_distance = xp.abs(squared_distance) + TINY
-        kernel = xp.log(squared_distance)
-        kernel -= self.b
-        kernel *= squared_distance
-        kernel += self.c  # (4)
+        backend = home_of(squared_distance)
+        with backend.scope():
+            squared_distance = backend.xp.abs(squared_distance) + TINY
+            kernel = backend.xp.log(squared_distance)
+            kernel -= self.b
+            kernel *= squared_distance
+            kernel += self.c  # (4)
         return kernel

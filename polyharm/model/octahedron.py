@@ -55,7 +55,7 @@ class _OctahedronExpansion(Expansion):
         n, k = octahedron.n_inputs, octahedron.n_points
         self.width, self.memo_bytes = n, 3 * (n + 1) * np.dtype(dtype).itemsize
         self._closed = ClosedForm(n, octahedron.kernel, backend, dtype)
-        self._few_rows = backend.small_work // (k * (n + k + _PLAIN_ELEMENT_COST))
+        self._plain_row_cost = k * (n + k + _PLAIN_ELEMENT_COST)
 
     @cached_property
     def _plain(self) -> tuple[KernelSums, Terms]:
@@ -66,7 +66,7 @@ class _OctahedronExpansion(Expansion):
         return splines, splines.prepare(inverse)
 
     def basis(self, x: Array) -> tuple[Array, Any]:
-        if math.prod(x.shape) >= self._few_rows * self._n:
+        if math.prod(x.shape) // self._n >= self.backend.small_work // self._plain_row_cost:
             basis, memo = self._closed.basis(x)
             return basis, (memo, None)
         splines, terms = self._plain
