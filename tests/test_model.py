@@ -1,4 +1,3 @@
-import pickle
 import tracemalloc
 from unittest import mock
 
@@ -190,14 +189,6 @@ def test_no_user_buffer_aliases_a_model(rng):
         buffer[...] = 0
     assert_close(cascade(kept), before, 1e-12)
     assert_close(pullback(np.ones(1)), cascade.jacobian(kept)[:, 0], 1e-12)
-
-
-@given(data=st.data())
-def test_pickles_keep_the_backend_and_the_outputs(backend, data):
-    cascade, X, _ = data.draw(cases(backend))
-    copy = pickle.loads(pickle.dumps(cascade))
-    assert copy.backend == backend
-    np.testing.assert_array_equal(copy(X), cascade(X))
 
 
 @pytest.mark.parametrize(

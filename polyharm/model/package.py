@@ -49,8 +49,11 @@ class Package:
             raise ValueError(f"Weights of shape {weights.shape} don't suit {constellation}.")
         dtype = dtype_name(weights.dtype)
         if coefficients is not None:
+            if coefficients.shape != weights.shape:
+                raise ValueError(f"Coefficients of shape {coefficients.shape} don't suit weights of {weights.shape}.")
             coefficients = backend.asarray(coefficients, "float64")
-        expansion = constellation.on(backend, dtype)
+        with backend.scope():
+            expansion = constellation.on(backend, dtype)
         return cls(constellation, Stage(expansion, backend.asarray(weights, dtype), coefficients, stacked=stacked))
 
     def __repr__(self) -> str:
