@@ -242,7 +242,7 @@ class Cascade:
 
     def by_copy(self, data: Array) -> Array:
         """(r, s) -> (copies, s / copies, r). Internal."""
-        return self.backend.xp.reshape(data.mT, (self.copies, -1, data.shape[0]))
+        return self.backend.xp.reshape(data.mT, (self.copies, data.shape[1] // self.copies, data.shape[0]))
 
     def by_row(self, data: Array) -> Array:
         """(copies, s / copies, r) -> (r, s). Internal."""

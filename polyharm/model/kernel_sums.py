@@ -43,7 +43,9 @@ def _curved(xp: Any, u: Array, tiny: Array, least: Array) -> tuple[Array, Array]
 def transposed_product(backend: Backend, matrices: Array, sensitivity: Array, summed: bool) -> Array:
     """(c, m, k)ᵀ @ (c, m, r), for each of c or `summed` over them."""
     if summed:
-        matrices, sensitivity = (backend.xp.reshape(array, (-1, array.shape[-1])) for array in (matrices, sensitivity))
+        copies, m, k = matrices.shape
+        matrices = backend.xp.reshape(matrices, (copies * m, k))
+        sensitivity = backend.xp.reshape(sensitivity, (copies * m, sensitivity.shape[-1]))
     # NumPy's matmul is slow at outer products.
     return matrices.mT * sensitivity if matrices.shape[-2] == 1 else backend.product(matrices.mT, sensitivity)
 
