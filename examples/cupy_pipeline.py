@@ -9,11 +9,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--cpu", action="store_true", help="run the same lines on NumPy")
+    parser.add_argument("--device", type=int, default=0, help="which GPU")
     options = parser.parse_args()
     if options.cpu:
         import numpy as cp
     else:
         import cupy as cp
+
+        cp.cuda.Device(options.device).use()
 
     # Noisy, damped oscillations. The task is to recover each one's frequency from its spectrum.
     rng = cp.random.default_rng(0)

@@ -1,6 +1,7 @@
 """What only a GPU can show. The other files' tests run on GPU backends too, through the `backend` fixture."""
 
 import gc
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -14,9 +15,10 @@ import polyharm as ph
 from polyharm.testing import assert_close
 
 from .cases import flat, regression
-from .conftest import GPUS
+from .conftest import CUPY_ON_CPU, GPUS
 
-X, T = regression(3000, 20, 4)
+X, T = regression(1000, 20, 4)
+DEVICE = 1 if CUPY_ON_CPU else 0
 
 
 def needs(name):
@@ -30,7 +32,7 @@ on_each_gpu = pytest.mark.parametrize(
 
 def fit(name, rows=X, targets=T):
     return ph.train(
-        ph.Cascade.from_widths([20, 30, 30, 4], backend=name), rows, targets, batch_size=600, epochs=2
+        ph.Cascade.from_widths([20, 30, 30, 4], backend=name), rows, targets, batch_size=300, epochs=2
     ).cascade
 
 
@@ -60,11 +62,12 @@ def test_repeated_fits_do_not_grow_memory(name):
 
 @on_each_gpu
 def test_running_out_of_memory_leaves_the_model_usable(name):
-    cascade = fit(name)
-    before, optimizer = cascade(X), ph.GaussNewton(solver="cholesky", memory_limit=2**60)
-    with pytest.raises((MemoryError, torch.OutOfMemoryError)):
-        optimizer.step(cascade, np.tile(X, (200, 1)), np.tile(T, (200, 1)))
-    np.testing.assert_array_equal(cascade(X), before)
+    cascade = ph.train(ph.Cascade.from_widths([1, 1], backend=name), X[:100, :1], T[:100, :1]).cascade
+    before, optimizer = cascade(X[:, :1]), ph.GaussNewton(solver="cholesky", memory_limit=2**60)
+    rows = np.tile(X[:, :1], (300, 1))  # their Gram matrix takes 360 GB
+    with pytest.raises(cascade.backend.memory_errors):
+        optimizer.step(cascade, rows, rows)
+    np.testing.assert_array_equal(cascade(X[:, :1]), before)
 
 
 @needs("torch:cuda")
@@ -81,6 +84,8 @@ def test_cuda_evaluation_need_not_synchronise():
 
 @needs("cupy")
 def test_the_cupy_example_stays_on_the_gpu():
-    environment = {"cwd": Path(__file__).parents[1], "capture_output": True, "text": True, "check": True}
-    output = subprocess.run([sys.executable, "-m", "examples.cupy_pipeline", "--rows", "5000"], **environment).stdout
-    assert "results: cupy" in output
+    launcher = ["-m", "tests.cupy_on_cpu"] if CUPY_ON_CPU else []
+    command = [sys.executable, *launcher, "examples/cupy_pipeline.py", "--rows", "600", "--device", str(DEVICE)]
+    finished = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert f"backend: cupy:{DEVICE}; results: cupy" in finished.stdout, finished.stderr
+    assert float(re.search(r"error: ([\d.]+)", finished.stdout)[1]) < 1  # guessing the mean is 4.6 Hz out

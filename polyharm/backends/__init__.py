@@ -1,5 +1,6 @@
 """Array libraries, and what the Array API standard lacks. Nothing here knows about cascades."""
 
+from .cholesky import Cholesky
 from .generic import Array, Backend
 from .pieces import ceil_div, spans
 from .registry import available_backends, backend_of, get_backend, home_of, register_backend, set_backend, use_backend
@@ -7,6 +8,7 @@ from .registry import available_backends, backend_of, get_backend, home_of, regi
 __all__ = [
     "Array",
     "Backend",
+    "Cholesky",
     "available_backends",
     "backend_of",
     "ceil_div",

@@ -8,15 +8,13 @@ from typing import Any
 import array_api_compat.cupy
 import cupy
 import cupyx
-import cupyx.lapack
 import numpy as np
 
 from ..errors import BackendError
+from .cholesky import Cholesky
+from .cusolver import CuPyCholesky
 from .generic import Array, Backend
 from .gpu import GpuSizes
-
-# cuSOLVER's batched factorisation is meant for small matrices.
-_LARGEST_BATCHED = 512
 
 
 class CuPyBackend(GpuSizes, Backend):
@@ -58,16 +56,8 @@ class CuPyBackend(GpuSizes, Backend):
     def add_product(self, total: Array, a: Array, b: Array) -> Array:
         return _add_product(a, b, total)
 
-    def cholesky(self, matrices: Array, shift: Array, *, overwrite: bool = False) -> Callable[[Array], Array]:
-        shifted = self._shifted(matrices, shift)
-        # potrs overwrites its right side.
-        if shifted.shape[-1] <= _LARGEST_BATCHED:
-            lower = cupy.linalg.cholesky(shifted)
-            return lambda right: cupyx.lapack.potrs(lower, right.copy(), lower=True)
-        lowers = [cupy.linalg.cholesky(matrix) for matrix in shifted]
-        return lambda right: cupy.stack(
-            [cupyx.lapack.potrs(lower, b.copy(), lower=True) for lower, b in zip(lowers, right, strict=True)]
-        )
+    def cholesky(self, matrices: Array, shift: Array, *, overwrite: bool = False) -> Cholesky:
+        return CuPyCholesky(matrices.astype(matrices.dtype, order="C", copy=not overwrite), shift)
 
 
 _add_product = cupy.ElementwiseKernel("T a, T b", "T total", "total += a * b", "polyharm_add_product")

@@ -11,6 +11,7 @@ import array_api_extra as xpx
 import numpy as np
 
 from ..errors import BackendError
+from .cholesky import Cholesky
 
 Array: TypeAlias = Any
 Item = TypeVar("Item")
@@ -172,22 +173,11 @@ class Backend:
         total += a
         return total
 
-    def cholesky(self, matrices: Array, shift: Array, *, overwrite: bool = False) -> Callable[[Array], Array]:
-        """Factorise matrices (c, n, n) + shift (c, 1, 1) I, and return a solver for arrays (c, n, m).
+    def cholesky(self, matrices: Array, shift: Array, *, overwrite: bool = False) -> Cholesky:
+        """Factorise symmetric matrices (c, n, n) + shift (c, 1, 1) I. Call the result to solve for arrays (c, n, m).
 
-        If a matrix is not positive definite the answer may be anything: check the residual.
+        If a matrix is not positive definite its solution may be anything: check the residual.
         With `overwrite`, the matrices may be destroyed.
         """
-        shifted = self._shifted(matrices, shift)
-
-        def solve(right: Array) -> Array:
-            # The standard has no triangular solve, so a kept factor would save nothing.
-            try:
-                return self.xp.linalg.solve(shifted, right)
-            except np.linalg.LinAlgError:
-                return right * np.nan
-
-        return solve
-
-    def _shifted(self, matrices: Array, shift: Array) -> Array:
-        return matrices + shift * self.xp.eye(matrices.shape[-1], dtype=matrices.dtype, device=self.device)
+        identity = self.xp.eye(matrices.shape[-1], dtype=matrices.dtype, device=self.device)
+        return Cholesky(self.xp, matrices + shift * identity)

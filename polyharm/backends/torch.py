@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from ..errors import BackendError
+from .cholesky import Cholesky
 from .generic import Array, Backend
 from .gpu import GpuSizes
 
@@ -78,16 +79,29 @@ class TorchBackend(Backend):
     def add_product(self, total: Array, a: Array, b: Array) -> Array:
         return total.addcmul_(a, b)
 
-    def cholesky(self, matrices: Array, shift: Array, *, overwrite: bool = False) -> Callable[[Array], Array]:
+    def cholesky(self, matrices: Array, shift: Array, *, overwrite: bool = False) -> Cholesky:
         shifted = matrices if overwrite else matrices.clone()
-        shifted.diagonal(dim1=-2, dim2=-1).add_(shift[:, 0])
-        lower = torch.linalg.cholesky_ex(shifted.mT).L  # reports no failure, so it never synchronises
+        torch.linalg.diagonal(shifted).add_(shift[:, 0])
+        return TorchCholesky(shifted)
 
-        def solve(right: Array) -> Array:
-            half = torch.linalg.solve_triangular(lower, right, upper=False)
-            return torch.linalg.solve_triangular(lower.mT, half, upper=True)
 
-        return solve
+class TorchCholesky(Cholesky):
+    """Keeps the lower factors. Neither factorising nor solving synchronises."""
+
+    def __init__(self, matrices: torch.Tensor) -> None:
+        lower, statuses = torch.linalg.cholesky_ex(matrices.mT)
+        torch.linalg.diagonal(lower).masked_fill_(statuses[:, None] != 0, torch.nan)
+        super().__init__(array_api_compat.torch, lower)
+
+    def __call__(self, right: torch.Tensor) -> torch.Tensor:
+        half = torch.linalg.solve_triangular(self.matrices, right, upper=False)
+        return torch.linalg.solve_triangular(self.matrices.mT, half, upper=True)
+
+    def factor_diagonals(self) -> torch.Tensor:
+        return torch.linalg.diagonal(self.matrices)
+
+    def inverse(self) -> torch.Tensor:
+        return torch.cholesky_inverse(self.matrices)
 
 
 class TorchCudaBackend(GpuSizes, TorchBackend):
