@@ -10,7 +10,7 @@ from hypothesis.control import cleanup
 
 import polyharm as ph
 
-PATHS = ["closed form", "plain"]
+PATHS = ["closed form", "dense form"]
 seeds = st.integers(0, 2**32 - 1)
 dtypes = st.sampled_from(["float32", "float64"])
 
@@ -28,7 +28,7 @@ def read_only(array):
 
 def octahedron_path(backend, path):
     """A context in which the octahedron takes one of its `PATHS`, whatever the number of rows."""
-    return mock.patch.object(ph.get_backend(backend), "small_work", {"closed form": 0, "plain": 2**62}[path])
+    return mock.patch.object(ph.get_backend(backend), "small_work", {"closed form": 0, "dense form": 2**62}[path])
 
 
 def _constellation(draw, rng, n_inputs, kernel):

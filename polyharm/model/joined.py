@@ -1,5 +1,6 @@
 """A package that is the sum of two: a smooth trend on an octahedron, and local detail on points."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,9 @@ from .expansion import Expansion
 from .octahedron import Octahedron
 from .points import Points, PointsExpansion
 
+# About how much of the basis, by norm, comes from the points.
+_DETAIL_SHARE = 0.1
+
 
 class Joined(Constellation):
     """An octahedron and `points` side by side: H = [H_octahedron, H_points].
@@ -20,9 +24,14 @@ class Joined(Constellation):
     """
 
     def __init__(self, points: Points) -> None:
-        self.parts = Octahedron(points.n_inputs, kernel=points.kernel), points
-        self.n_inputs, self.sigma2, self.kernel = points.n_inputs, points.sigma2, points.kernel
-        self.n_points = sum(part.n_points for part in self.parts)
+        if not isinstance(points, Points):
+            raise TypeError("Joined takes a Points: wrap an array as Points(C, sigma2).")
+        octahedron = Octahedron(points.n_inputs, kernel=points.kernel)
+        self.parts = octahedron, points
+        self.n_inputs = points.n_inputs
+        self.n_points = octahedron.n_points + points.n_points
+        self.sigma2 = points.sigma2
+        self.kernel = points.kernel
 
     def __repr__(self) -> str:
         return f"Joined({self.parts[1]})"
@@ -36,32 +45,41 @@ class Joined(Constellation):
 
 
 class _JoinedExpansion(Expansion):
+    """Its terms and its memos are pairs: the trend's, and the detail's."""
+
     def __init__(self, joined: Joined, backend: Backend, dtype: str) -> None:
         super().__init__(joined.n_inputs, backend, dtype)
-        self._trend = joined.parts[0].on(backend, dtype)
-        self._detail = PointsExpansion(joined.parts[1], backend, dtype, share=0.1)
-        self._cut = joined.parts[0].n_points
+        octahedron, points = joined.parts
+        self._trend = octahedron.on(backend, dtype)
+        self._detail = PointsExpansion(points, backend, dtype, share=_DETAIL_SHARE)
+        self._cut = octahedron.n_points
         self.width = self._trend.width + self._detail.width
         self.memo_bytes = self._trend.memo_bytes + self._detail.memo_bytes
 
     def basis(self, x: Array) -> tuple[Array, Any]:
-        bases, memos = zip(self._trend.basis(x), self._detail.basis(x), strict=True)
-        return self.backend.xp.concat(bases, axis=-2), memos
+        trend, trend_memo = self._trend.basis(x)
+        detail, detail_memo = self._detail.basis(x)
+        return self.backend.xp.concat([trend, detail], axis=-2), (trend_memo, detail_memo)
 
     def evaluate(self, terms: Any, x: Array) -> tuple[Array, Any]:
-        outputs, memos = zip(self._trend.evaluate(terms[0], x), self._detail.evaluate(terms[1], x), strict=True)
-        return outputs[0] + outputs[1], memos
+        trend_terms, detail_terms = terms
+        trend, trend_memo = self._trend.evaluate(trend_terms, x)
+        detail, detail_memo = self._detail.evaluate(detail_terms, x)
+        return trend + detail, (trend_memo, detail_memo)
 
     def pull_back(self, terms: Any, memo: Any, sensitivity: Array, summed: bool) -> Array:
-        by_trend = self._trend.pull_back(terms[0], memo[0], sensitivity, summed)
-        return by_trend + self._detail.pull_back(terms[1], memo[1], sensitivity, summed)
+        trend_terms, detail_terms = terms
+        trend_memo, detail_memo = memo
+        through_trend = self._trend.pull_back(trend_terms, trend_memo, sensitivity, summed)
+        through_detail = self._detail.pull_back(detail_terms, detail_memo, sensitivity, summed)
+        return through_trend + through_detail
 
     def coefficients(self, weights: Array) -> Array:
         return self._by_part(weights, partial(self.backend.asarray, dtype="float64"), self._detail.coefficients)
 
     def terms(self, coefficients: Array) -> Any:
-        trend = self.backend.asarray(coefficients[..., : self._cut], self.dtype, copy=True)
-        return trend, self._detail.terms(coefficients[..., self._cut :])
+        trend_weights = self.backend.asarray(coefficients[..., : self._cut], self.dtype, copy=True)
+        return self._trend.terms(trend_weights), self._detail.terms(coefficients[..., self._cut :])
 
     def paper_coefficients(self, coefficients: Array) -> Array:
         return self._by_part(coefficients, self._trend.paper_coefficients, self._detail.paper_coefficients)
@@ -72,5 +90,6 @@ class _JoinedExpansion(Expansion):
     def to_paper(self, x: Array) -> Array:
         return self._by_part(x, self._trend.to_paper, self._detail.to_paper)
 
-    def _by_part(self, x: Array, on_trend: Any, on_detail: Any) -> Array:
+    def _by_part(self, x: Array, on_trend: Callable[[Array], Array], on_detail: Callable[[Array], Array]) -> Array:
+        """Apply a function to each part of the last axis."""
         return self.backend.xp.concat([on_trend(x[..., : self._cut]), on_detail(x[..., self._cut :])], axis=-1)

@@ -11,13 +11,14 @@ from .._checks import count
 from ..backends import Array, Backend
 from .closed_form import ClosedForm
 from .constellation import Constellation
+from .dense_form import DenseForm
 from .expansion import Expansion
 from .kernel import Kernel
-from .kernel_sums import KernelSums, Terms, transposed_product
+from .kernel_sums import transposed_product
 
 _ROOT_HALF = math.sqrt(0.5)
 # Multiplications that take as long as the elementwise work on one entry of K.
-_PLAIN_ELEMENT_COST = 20
+_DENSE_ELEMENT_COST = 20
 
 
 @dataclass(frozen=True)
@@ -46,46 +47,93 @@ class Octahedron(Constellation):
         return _expansion(self, backend, dtype)
 
 
-class _OctahedronExpansion(Expansion):
-    """The closed form, or for a few rows K U in float64, which is more arithmetic in fewer library calls."""
+class _Terms:
+    """A package's weights, and what the dense form makes of them if it is ever used."""
 
-    def __init__(self, octahedron: Octahedron, backend: Backend, dtype: str) -> None:
-        super().__init__(octahedron.n_inputs, backend, dtype)
-        self._octahedron, self._n = octahedron, octahedron.n_inputs
-        n, k = octahedron.n_inputs, octahedron.n_points
-        self.width, self.memo_bytes = n, 3 * (n + 1) * np.dtype(dtype).itemsize
-        self._closed = ClosedForm(n, octahedron.kernel, backend, dtype)
-        self._plain_row_cost = k * (n + k + _PLAIN_ELEMENT_COST)
+    def __init__(self, weights: Array, expansion: "_OctahedronExpansion") -> None:
+        self.weights, self._expansion = weights, expansion
 
     @cached_property
-    def _plain(self) -> tuple[KernelSums, Terms]:
-        """The points' splines, and the terms that give H."""
-        octahedron = self._octahedron
-        splines = KernelSums(octahedron.points, octahedron.kernel, self.backend, "float64")
-        inverse = self.paper_coefficients(self.backend.asarray(np.eye(octahedron.n_points), "float64"))
-        return splines, splines.prepare(inverse)
+    def coefficients(self) -> Array:
+        """Λᵀ (11), of shape (copies, n_out, k)."""
+        return self._expansion.backend.asarray(self.weights, "float64") @ self._expansion.inverse
+
+    @cached_property
+    def constant(self) -> Array:
+        """What the kernel's c adds to the outputs, (copies, n_out, 1)."""
+        return self._expansion.backend.asarray(self.weights, "float64") @ self._expansion.basis_constant
+
+
+class _OctahedronExpansion(Expansion):
+    """The closed form, or for a few rows the dense one."""
+
+    def __init__(self, octahedron: Octahedron, backend: Backend, dtype: str) -> None:
+        n, k = octahedron.n_inputs, octahedron.n_points
+        super().__init__(n, backend, dtype)
+        self.width = n
+        self.memo_bytes = 3 * (n + 1) * np.dtype(dtype).itemsize
+        self._octahedron = octahedron
+        self._closed = ClosedForm(n, octahedron.kernel, backend, dtype)
+        self._dense_row_cost = k * (n + k + _DENSE_ELEMENT_COST)
+
+    @cached_property
+    def _dense(self) -> DenseForm:
+        return DenseForm(self._octahedron.points, self._octahedron.kernel, self.backend)
+
+    @cached_property
+    def inverse(self) -> Array:
+        """U (10), with its rows in the weights' coordinates and its columns in the paper's."""
+        return self.paper_coefficients(self.backend.asarray(np.eye(self._octahedron.n_points), "float64"))
+
+    @cached_property
+    def basis_constant(self) -> Array:
+        """What the kernel's c adds to Hᵀ, (k, 1)."""
+        return self._octahedron.kernel.c * self.backend.xp.sum(self.inverse, axis=1, keepdims=True)
+
+    def _has_few_rows(self, x: Array) -> bool:
+        rows_of_all_copies = math.prod(x.shape) // self.n_inputs
+        return rows_of_all_copies < self.backend.small_work // self._dense_row_cost
+
+    def _dense_sums(self, coefficients: Array, constant: Array, x: Array) -> tuple[Array, Any]:
+        backend = self.backend
+        kernels, memo = self._dense.kernels(backend.asarray(x, "float64"))
+        sums = backend.product(coefficients, kernels)  # (5)
+        sums += constant
+        return backend.asarray(sums, self.dtype), (None, memo)
+
+    # A memo is a pair, for the closed form and for the dense one, of which one is None.
 
     def basis(self, x: Array) -> tuple[Array, Any]:
-        if math.prod(x.shape) // self._n >= self.backend.small_work // self._plain_row_cost:
-            basis, memo = self._closed.basis(x)
-            return basis, (memo, None)
-        splines, terms = self._plain
-        basis, memo = splines.evaluate(terms, x)
-        return self.backend.asarray(basis, self.dtype), (None, memo)
+        if self._has_few_rows(x):
+            return self._dense_sums(self.inverse, self.basis_constant, x)
+        basis, memo = self._closed.basis(x)
+        return basis, (memo, None)
 
-    def pull_back(self, terms: Array, memo: Any, sensitivity: Array, summed: bool) -> Array:
-        by_basis, (closed, plain) = transposed_product(self.backend, terms, sensitivity, summed), memo
-        if plain is None:
-            return self._closed.pull_back(closed, by_basis)
-        splines, basis_terms = self._plain
-        return self.backend.asarray(splines.pull_back(basis_terms, plain, by_basis), self.dtype)
+    def evaluate(self, terms: _Terms, x: Array) -> tuple[Array, Any]:
+        if self._has_few_rows(x):
+            return self._dense_sums(terms.coefficients, terms.constant, x)
+        basis, memo = self._closed.basis(x)
+        return self.backend.product(terms.weights, basis), (memo, None)
+
+    def pull_back(self, terms: _Terms, memo: Any, sensitivity: Array, summed: bool) -> Array:
+        backend = self.backend
+        closed_memo, dense_memo = memo
+        if dense_memo is None:
+            by_basis = transposed_product(backend, terms.weights, sensitivity, summed)
+            return self._closed.pull_back(closed_memo, by_basis)
+        sensitivity = backend.asarray(sensitivity, "float64")
+        return backend.asarray(self._dense.pull_back(terms.coefficients, dense_memo, sensitivity, summed), self.dtype)
+
+    def terms(self, coefficients: Array) -> _Terms:
+        return _Terms(coefficients, self)
 
     def paper_coefficients(self, coefficients: Array) -> Array:
         return self.to_paper(self._closed.solve(coefficients))
 
     def from_paper(self, x: Array) -> Array:
-        minus, plus = x[..., 1 : self._n + 1], x[..., self._n + 1 :]
-        return self.backend.xp.concat([x[..., :1], (plus - minus) * _ROOT_HALF, (plus + minus) * _ROOT_HALF], axis=-1)
+        n = self.n_inputs
+        centre, minus, plus = x[..., :1], x[..., 1 : n + 1], x[..., n + 1 :]
+        return self.backend.xp.concat([centre, (plus - minus) * _ROOT_HALF, (plus + minus) * _ROOT_HALF], axis=-1)
 
     def to_paper(self, x: Array) -> Array:
         return self.from_paper(x)  # the rotation is a reflection, and its own inverse
