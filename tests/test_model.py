@@ -225,6 +225,7 @@ def package(n_in, n_out, copies=1, **options):
         (lambda: ph.Points([[0], [1e-13], [1]]).inverse, "nearly coincide"),
         (lambda: ph.Points([[np.nan]]), "NaN"),
         (lambda: ph.Points([[1]], -1), "sigma2"),
+        (lambda: ph.Cascade.from_widths([3, 1], kernel=ph.Kernel(1e308)), "change b or c"),
         (lambda: ph.Package(ph.Octahedron(2), np.zeros((4, 1))), "has 5 points"),
         (lambda: ph.Package(ph.Octahedron(1), np.full((3, 1), np.inf)), "infinity"),
         (lambda: ph.Cascade([package(2, 3), package(4, 1)]), "differ in width"),

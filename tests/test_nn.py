@@ -67,8 +67,8 @@ def test_gradcheck_passes_for_estimators_in_their_units(model, targets):
     assert gradcheck(module, rows)
 
 
-def test_a_module_trains_inside_a_network(backend):
-    cascade = ph.Cascade.from_widths([4, 5, 2], backend=backend)
+def test_a_module_trains_inside_a_network(backend_for_torch):
+    cascade = ph.Cascade.from_widths([4, 5, 2], backend=backend_for_torch)
     before, module = flat(cascade), ph.nn.CascadeModule(cascade)
     torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.Linear(3, 4), module).to(module.values[0].device)

@@ -1,7 +1,7 @@
 """A chain of packages, its outputs and their derivatives."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +15,7 @@ from .chunking import Chunking
 from .hessian import Hessians
 from .initial import starting_values
 from .input_rows import InputRows, dtype_name
+from .jacobian import jacobian_of_chunk
 from .kernel import Kernel
 from .package import Package
 from .stage import Stage
@@ -80,8 +81,9 @@ class Cascade:
         widths = [count("A width", width) for width in widths]
         if len(widths) < 2:
             raise ValueError(f"widths is {widths}: give at least the numbers of inputs and outputs.")
-        copies = widths[-1] if one_of("outputs", outputs, ("independent", "shared")) == "independent" else 1
-        widths[-1] //= copies
+        copies = 1
+        if one_of("outputs", outputs, ("independent", "shared")) == "independent":
+            copies, widths[-1] = widths[-1], 1
         dtype, backend = dtype_name(dtype), get_backend(backend)
         start = starting_values(widths, copies, kernel, np.random.default_rng(seed))
         return cls(Package(octahedron, values, dtype=dtype, backend=backend) for octahedron, values in start)
@@ -104,7 +106,8 @@ class Cascade:
     def values(self) -> list[Array]:
         """A copy of each package's Y, of shape (copies, k, n_out), in the paper's coordinates."""
         reshape = self.backend.xp.reshape
-        return [reshape(package.values, (self.copies, -1, package.n_outputs)) for package in self.packages]
+        with self.backend.scope():
+            return [reshape(package.values, (self.copies, -1, package.n_outputs)) for package in self.packages]
 
     def with_values(self, values: Sequence[Any]) -> "Cascade":
         """A cascade with these constellations and copies of new `values`."""
@@ -160,14 +163,7 @@ class Cascade:
 
     def jacobian(self, X: Any, *, check_finite: bool = True) -> Array:
         """Derivatives of the outputs by the inputs, of shape (r, s, n)."""
-
-        def of_chunk(x: Array) -> Array:
-            trace: walk.Trace = []
-            walk.forward(self.stages, x, trace)
-            seeds = self._seeds(x.shape[-1])
-            _, by_inputs = walk.backward(self.stages, trace, seeds, to_inputs="each", keep_factors=False)
-            return self.backend.xp.permute_dims(by_inputs, (2, 0, 1))
-
+        of_chunk = partial(jacobian_of_chunk, self.stages)
         return self.rows(X).apply(of_chunk, self._jacobian_chunking, check_finite=check_finite)
 
     def hessian(self, X: Any, *, check_finite: bool = True) -> Array:
@@ -176,13 +172,7 @@ class Cascade:
         Towards a constellation's point they grow like the logarithm of the distance. They level off
         within 1e-6 of it, so they are finite everywhere.
         """
-        rows = self.rows(X)
-        hessians = self._hessians
-
-        def of_chunk(x: Array) -> Array:
-            return hessians.of_chunk(x, self._seeds(x.shape[-1]))
-
-        return rows.apply(of_chunk, hessians.chunking, check_finite=check_finite)
+        return self.rows(X).apply(self._hessians.of_chunk, self._hessians.chunking, check_finite=check_finite)
 
     @cached_property
     def _jacobian_chunking(self) -> Chunking:
@@ -192,17 +182,6 @@ class Cascade:
     def _hessians(self) -> Hessians:
         with self.backend.scope():
             return Hessians(self.packages)
-
-    def _seeds(self, n_rows: int) -> Array:
-        """The last package's sensitivity (s, n_out, r) for each output in turn.
-
-        So a shared cascade is walked back as if it had s copies.
-        """
-        xp, s = self.backend.xp, self.widths[-1]
-        like_weights = {"dtype": self.stages[-1].weights.dtype, "device": self.backend.device}
-        if self.copies == s:
-            return xp.ones((s, 1, n_rows), **like_weights)
-        return xp.broadcast_to(xp.eye(s, **like_weights)[:, :, None], (s, s, n_rows))
 
     def vjp(self, X: Any, *, check_finite: bool = True) -> tuple[Array, Callable[[Any], Array]]:
         """Outputs (r, s), and a function from a gradient by them (r, s) to the gradient by X (r, n).
@@ -234,11 +213,13 @@ class Cascade:
         """`data`, checked to be (r, s), or (r,) if there is one output. Internal."""
         data, _ = admit(data, self.backend, name)
         shape, wanted = tuple(data.shape), (n_rows, self.widths[-1])
-        if wanted not in (shape, (*shape, 1)):
+        if shape == (n_rows,) and self.widths[-1] == 1:
+            return data[:, None]
+        if shape != wanted:
             raise ValueError(
                 f"{name} has shape {shape}: give {wanted}, a row for each row of X and a column for each output."
             )
-        return data if len(shape) == 2 else data[:, None]
+        return data
 
     def by_copy(self, data: Array) -> Array:
         """(r, s) -> (copies, s / copies, r). Internal."""
@@ -246,7 +227,9 @@ class Cascade:
 
     def by_row(self, data: Array) -> Array:
         """(copies, s / copies, r) -> (r, s). Internal."""
-        return (data[0, ...] if self.copies == 1 else data[:, 0, :]).mT
+        if self.copies == 1:
+            return data[0, ...].mT
+        return data[:, 0, :].mT
 
     def forward(self, x: Array, trace: walk.Trace | None = None) -> Array:
         """Inputs (n, r) -> outputs (r, s), with no checks, chunks or scope. Internal."""

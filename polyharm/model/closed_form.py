@@ -14,16 +14,19 @@ from .kernel import TINY, Kernel
 
 
 def _radial(xp: Any, squared_norm: Array, tiny: Array, one: Array, b: Array, margin: Array) -> tuple[Array, ...]:
-    """The functions of ρ = |x|² and p = ρ + 1."""
+    """The functions of ρ = |x|² and p = ρ + 1, each of shape (..., 1, r)."""
     rho = squared_norm + tiny
     p = rho + one
     log_p = xp.log(p)
     log_ratio = xp.log1p(one / rho)  # ln p − ln ρ
-    slope = log_p - b
-    log_rho = slope - log_ratio  # ln ρ − b
+    half_slope = log_p - b
+    log_rho = half_slope - log_ratio  # ln ρ − b
     centre = rho * log_rho  # φ(ρ) − c
     gap = log_p + rho * log_ratio  # φ(p) − φ(ρ) + b
-    return p * 0.5, margin / p, slope + slope, centre, gap, log_rho, log_ratio
+    half_p = p * 0.5
+    reach = margin / p  # u / x
+    slope = half_slope + half_slope
+    return half_p, reach, slope, centre, gap, log_rho, log_ratio
 
 
 def _axial(
@@ -31,14 +34,19 @@ def _axial(
 ) -> tuple[Array, ...]:
     """The odd and even features, from the two logarithms ln(1 ± u), u = 2x / p."""
     u = x * reach
-    log_plus, log_minus = xp.log1p(u), xp.log1p(-u)
-    even, minus = half_p + x, half_p - x
-    even *= log_plus
-    minus *= log_minus
+    log_plus = xp.log1p(u)
+    log_minus = xp.log1p(-u)
+    plus = half_p + x
+    plus *= log_plus  # A₊
+    minus = half_p - x
+    minus *= log_minus  # A₋
+
     odd = x * slope
-    odd += even
+    odd += plus
     odd -= minus
     odd *= odd_scale
+
+    even = plus  # takes over its memory
     even += minus
     even *= even_scale
     return odd, even, log_plus, log_minus
@@ -56,72 +64,78 @@ def _axial_gradient(
     even_scale: Array,
 ) -> tuple[Array, Array]:
     """The gradients of `_axial` by x with p held, and by p / 2."""
-    odd, even = by_odd * odd_scale, by_even + by_even_sum
+    odd = by_odd * odd_scale
+    even = by_even + by_even_sum
     even *= even_scale
-    log_sum, log_difference = log_plus + log_minus, log_plus - log_minus
+    log_sum = log_plus + log_minus
+    log_difference = log_plus - log_minus
+
     by_half_p = odd * log_difference
     by_half_p += even * log_sum
+
     log_sum += slope
-    odd *= log_sum
+    by_x = odd  # takes over its memory
+    by_x *= log_sum
     even *= log_difference
-    odd += even
-    return odd, by_half_p
+    by_x += even
+    return by_x, by_half_p
 
 
 class ClosedForm:
-    """The formulas' constants for n inputs, on a backend."""
+    """The formulas for an octahedron of n inputs, with their constants on a backend."""
 
     def __init__(self, n: int, kernel: Kernel, backend: Backend, dtype: str) -> None:
         self._n, self._backend = n, backend
-        phi0, phi1, phi2, phi4 = (float(phi) for phi in kernel([0, 1, 2, 4]))
-        # φ(M_CC) is diagonal in our coordinates, but for a 2 × 2 block on the centre and the mean of the rest.
-        self._odd, self._even = phi0 - phi4, phi0 + phi4 - 2 * phi2
-        root = math.sqrt(2 * n)
-        block = np.array([[phi0, root * phi1], [root * phi1, phi0 + phi4 + (2 * n - 2) * phi2]])
-        if abs(self._odd) < 1e-9 or np.linalg.cond(block) > 1e15:
-            raise ValueError(f"{kernel} is singular on an octahedron of {n} inputs: change b or c.")
-        self._block_inverse = np.linalg.inv(block)
-
-        # The centre's feature and a shift of all even ones are linear in (centre, gap, Σ even, 1).
-        # b and c, which would cancel in float32, meet only here, in float64.
-        even_scale = math.sqrt(2) / self._even
-        by_centre = np.array([1, root]) @ self._block_inverse / [1, math.sqrt(n)]
-        by_gap = root * self._block_inverse[1] / [1, math.sqrt(n)]
-        by_even_sum = by_gap / (n * even_scale) - [0, 1 / n]
-        mix = np.stack([by_centre, by_gap, by_even_sum, kernel.c * by_centre - kernel.b * by_gap], axis=1)
 
         def constant(value: Any) -> Array:
             return backend.asarray(np.asarray(value), dtype)
 
-        self._mix = [constant(mix[:, [i]]) for i in range(4)]
-        self._unmix = [constant(mix[[i], :3].T) for i in range(2)]
+        self._odd_diagonal, self._even_diagonal, block_inverse = _kernel_matrix_parts(n, kernel)
+        self._block_inverse = backend.asarray(block_inverse, "float64")
+        even_scale = math.sqrt(2) / self._even_diagonal
+        self._scales = constant(-math.sqrt(2) / self._odd_diagonal), constant(even_scale)
+
+        mix = _mixing_matrix(n, kernel, block_inverse, even_scale)
+        self._mix_columns = [constant(mix[:, [column]]) for column in range(4)]
+        self._mix_rows = [constant(mix[[row], :3].T) for row in range(2)]
+
         # Just under 2, so that rounding can't take |u| to 1, where a logarithm is infinite.
         margin = 2 * (1 - 3 * float(np.finfo(dtype).eps))
         self._radial_constants = [constant(value) for value in (TINY, 1, kernel.b, margin)]
-        self._scales = constant(-math.sqrt(2) / self._odd), constant(even_scale)
-        self._radial, self._axial = backend.fuse(_radial), backend.fuse(_axial)
+
+        self._radial = backend.fuse(_radial)
+        self._axial = backend.fuse(_axial)
         self._axial_gradient = backend.fuse(_axial_gradient)
 
     def basis(self, x: Array) -> tuple[Array, Any]:
         """Inputs (..., n, r) -> Hᵀ (..., k, r), and the memo for `pull_back`."""
-        sums, mix = self._backend.column_sums, self._mix
-        half_p, reach, slope, centre, gap, *radial_logs = self._radial(sums(x * x), *self._radial_constants)
-        odd, even, *axial_logs = self._axial(x, half_p, reach, slope, *self._scales)
-        mixed = mix[0] * centre + mix[1] * gap + mix[2] * sums(even) + mix[3]
-        even += mixed[..., 1:, :]
-        basis = self._backend.xp.concat([mixed[..., :1, :], odd, even], axis=-2)
-        return basis, (x, slope, radial_logs, axial_logs)
+        sums = self._backend.column_sums
+        half_p, reach, slope, centre, gap, log_rho, log_ratio = self._radial(sums(x * x), *self._radial_constants)
+        odd, even, log_plus, log_minus = self._axial(x, half_p, reach, slope, *self._scales)
+
+        per_centre, per_gap, per_even_sum, constant = self._mix_columns
+        mixed = per_centre * centre + per_gap * gap + per_even_sum * sums(even) + constant
+        centre_feature, even_shift = mixed[..., :1, :], mixed[..., 1:, :]
+        even += even_shift
+        basis = self._backend.xp.concat([centre_feature, odd, even], axis=-2)
+        return basis, (x, slope, log_rho, log_ratio, log_plus, log_minus)
 
     def pull_back(self, memo: Any, by_basis: Array) -> Array:
-        """A gradient by Hᵀ -> the gradient by the inputs."""
-        x, slope, (log_rho, log_ratio), axial_logs = memo
+        """A gradient by Hᵀ (..., k, r) -> the gradient by the inputs (..., n, r)."""
+        x, slope, log_rho, log_ratio, log_plus, log_minus = memo
         sums, n = self._backend.column_sums, self._n
-        by_odd, by_even = by_basis[..., 1 : n + 1, :], by_basis[..., n + 1 :, :]
-        by_mixed = self._unmix[0] * by_basis[..., :1, :] + self._unmix[1] * sums(by_even)
+        by_centre_feature = by_basis[..., :1, :]
+        by_odd = by_basis[..., 1 : n + 1, :]
+        by_even = by_basis[..., n + 1 :, :]
+
+        of_centre_feature, of_even_shift = self._mix_rows
+        unmixed = of_centre_feature * by_centre_feature + of_even_shift * sums(by_even)
+        by_centre, by_gap, by_even_sum = unmixed[..., :1, :], unmixed[..., 1:2, :], unmixed[..., 2:, :]
+
         by_x, by_half_p = self._axial_gradient(
-            by_odd, by_even, by_mixed[..., 2:, :], *axial_logs, slope + 2.0, *self._scales
+            by_odd, by_even, by_even_sum, log_plus, log_minus, slope + 2.0, *self._scales
         )
-        by_rho = by_mixed[..., :1, :] * (log_rho + 1.0) + by_mixed[..., 1:2, :] * log_ratio
+        by_rho = by_centre * (log_rho + 1.0) + by_gap * log_ratio
         by_x += x * (sums(by_half_p) + by_rho + by_rho)
         return by_x
 
@@ -129,9 +143,37 @@ class ClosedForm:
         """Λᵀ = Yᵀ U (11), in these coordinates and in float64."""
         xp, n = self._backend.xp, self._n
         weights = xp.astype(weights, xp.float64)
-        odd, even = weights[..., 1 : n + 1], weights[..., n + 1 :]
+        centre, odd, even = weights[..., :1], weights[..., 1 : n + 1], weights[..., n + 1 :]
         mean = xp.mean(even, axis=-1, keepdims=True)
-        pair = xp.concat([weights[..., :1], mean * math.sqrt(n)], axis=-1)
-        pair = pair @ self._backend.asarray(self._block_inverse, "float64")
-        even = (even - mean) / self._even + pair[..., 1:] / math.sqrt(n)
-        return xp.concat([pair[..., :1], odd / self._odd, even], axis=-1)
+        pair = xp.concat([centre, mean * math.sqrt(n)], axis=-1) @ self._block_inverse
+        even = (even - mean) / self._even_diagonal + pair[..., 1:] / math.sqrt(n)
+        return xp.concat([pair[..., :1], odd / self._odd_diagonal, even], axis=-1)
+
+
+def _kernel_matrix_parts(n: int, kernel: Kernel) -> tuple[float, float, np.ndarray]:
+    """φ(M_CC) is diagonal in our coordinates, but for a 2 × 2 block B on the centre and the mean of the rest.
+
+    Returns:
+        Its diagonal entry for the odd coordinates, that for the even ones, and B⁻¹.
+    """
+    phi0, phi1, phi2, phi4 = kernel([0, 1, 2, 4]).tolist()
+    odd = phi0 - phi4
+    even = phi0 + phi4 - 2 * phi2
+    coupling = math.sqrt(2 * n) * phi1
+    block = np.array([[phi0, coupling], [coupling, phi0 + phi4 + (2 * n - 2) * phi2]])
+    if not np.isfinite(block).all() or abs(odd) < 1e-9 or np.linalg.cond(block) > 1e15:
+        raise ValueError(f"{kernel} is singular on an octahedron of {n} inputs: change b or c.")
+    return odd, even, np.linalg.inv(block)
+
+
+def _mixing_matrix(n: int, kernel: Kernel, block_inverse: np.ndarray, even_scale: float) -> np.ndarray:
+    """The (2, 4) matrix from (centre, gap, Σ even, 1) to the centre's feature and a shift of all even ones.
+
+    b and c, which would cancel in float32, meet only here, in float64.
+    """
+    root = math.sqrt(2 * n)
+    per_centre = np.array([1, root]) @ block_inverse / [1, math.sqrt(n)]
+    per_gap = root * block_inverse[1] / [1, math.sqrt(n)]
+    per_even_sum = per_gap / (n * even_scale) - [0, 1 / n]
+    constant = kernel.c * per_centre - kernel.b * per_gap
+    return np.stack([per_centre, per_gap, per_even_sum, constant], axis=1)

@@ -40,6 +40,11 @@ class Constellation(ABC):
         """H (13), of shape (r, k), for rows X (r, n). It is float32 if X is, and otherwise float64."""
         backend = backend_of(X) or get_backend()
         rows = InputRows(X, self.n_inputs, backend, float_dtype(X))
-        expansion = self.on(backend, rows.dtype)
-        chunking = Chunking.plain(self.n_points, backend)
-        return rows.apply(lambda x: expansion.to_paper(expansion.basis(x)[0].mT), chunking)
+        with backend.scope():
+            expansion = self.on(backend, rows.dtype)
+
+        def of_chunk(x: Array) -> Array:
+            basis, _ = expansion.basis(x)
+            return expansion.to_paper(basis.mT)
+
+        return rows.apply(of_chunk, Chunking.plain(self.n_points, backend))

@@ -44,7 +44,8 @@ class DenseForm:
 
     def pull_back(self, coefficients: Array, memo: DenseMemo, sensitivity: Array, summed: bool) -> Array:
         """G of the sums with `coefficients` Λᵀ (copies, n_out, k) -> G of the inputs."""
-        backend, (x, log) = self._backend, memo
+        backend = self._backend
+        x, log = memo
         psi = transposed_product(backend, coefficients, sensitivity, summed)
         psi *= log + self._one  # (6), (7)
         # (8), with the factor 2 that the printed equation lacks.

@@ -11,6 +11,9 @@ class Expansion(ABC):
 
     A package computes ``weights @ basis``. The *weights* (copies, n_out, k) are the values Y, transposed,
     in orthonormal coordinates that suit the constellation, so the training step is the same in them.
+
+    A *memo* is what the backward pass needs from the forward one: nested tuples of None and of arrays
+    whose last axis is the rows. It is read by position, so training may rebuild it with fewer rows.
     """
 
     #: Elements for a row in the arrays that `basis` works on.
@@ -27,10 +30,9 @@ class Expansion(ABC):
     def basis(self, x: Array) -> tuple[Array, Any]:
         """Inputs (..., n, r) -> Hᵀ (13) as (..., k, r), in the weights' coordinates, and a memo for `pull_back`."""
 
+    @abstractmethod
     def evaluate(self, terms: Any, x: Array) -> tuple[Array, Any]:
         """Inputs -> outputs (copies, n_out, r), without H where that is cheaper, and a memo as from `basis`."""
-        basis, memo = self.basis(x)
-        return self.backend.product(terms, basis), memo
 
     @abstractmethod
     def pull_back(self, terms: Any, memo: Any, sensitivity: Array, summed: bool) -> Array:
@@ -40,9 +42,9 @@ class Expansion(ABC):
         """What a file holds besides the weights; the weights themselves if they need no solve."""
         return weights
 
+    @abstractmethod
     def terms(self, coefficients: Array) -> Any:
         """The `coefficients`, made ready for `evaluate` and `pull_back`."""
-        return coefficients
 
     @abstractmethod
     def paper_coefficients(self, coefficients: Array) -> Array:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from ..backends import Array
 from . import walk
 from .chunking import Chunking
+from .jacobian import output_seeds
 from .kernel import SOFTENING
 from .package import Package
 
@@ -36,14 +37,14 @@ class Hessians:
         row_bytes = chunking.row_bytes + Chunking.of(self._stages, walks_back=s).row_bytes
         self.chunking = chunking._replace(row_bytes=row_bytes).within(self._backend.memory_limit)
 
-    def of_chunk(self, x: Array, seeds: Array) -> Array:
-        """Inputs (n, r), and the last package's sensitivity for each output (s, n_out, r) -> (r, s, n, n)."""
+    def of_chunk(self, x: Array) -> Array:
+        """Inputs (n, r) -> (r, s, n, n)."""
         trace: walk.Trace = []
         inputs = [x[None, ...]]
         for stage in self._stages:
             x = walk.forward([stage], x, trace)
             inputs.append(x)
-        factors, _ = walk.backward(self._stages, trace, seeds)
+        factors, _ = walk.backward(self._stages, trace, output_seeds(self._stages[-1], x.shape[-1]))
 
         total, tangents = 0.0, None
         for position, kernel_sum in enumerate(self._sums):

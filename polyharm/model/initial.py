@@ -14,10 +14,11 @@ def starting_values(
 ) -> list[tuple[Octahedron, np.ndarray]]:
     """A constellation and values (copies, k, n_out) for each package of one copy's `widths`."""
     packages = []
-    for position, (n_in, n_out) in enumerate(pairwise(widths), start=2):
+    last = len(widths) - 2
+    for position, (n_in, n_out) in enumerate(pairwise(widths)):
         octahedron = Octahedron(n_in, kernel=kernel)
         shape = (copies, octahedron.n_points, n_out)
-        if position == len(widths):
+        if position == last:
             values = np.zeros(shape)
         elif n_in == n_out:
             values = np.broadcast_to(octahedron.points, shape)  # near the identity, so deep chains train

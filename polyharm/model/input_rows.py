@@ -17,7 +17,9 @@ def float_dtype(data: Any) -> str:
 
 def dtype_name(dtype: Any) -> str:
     """The name "float32" or "float64", from a name or from any library's dtype."""
-    name = np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).rpartition(".")[2]
+    if isinstance(dtype, type):
+        dtype = np.dtype(dtype)
+    name = str(dtype).split(".")[-1]  # as in "torch.float32"
     if name not in ("float32", "float64"):
         raise ValueError(f"dtype is {dtype!r}: choose 'float32' or 'float64'.")
     return name

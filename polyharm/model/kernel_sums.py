@@ -46,8 +46,9 @@ def transposed_product(backend: Backend, matrices: Array, sensitivity: Array, su
         copies, m, k = matrices.shape
         matrices = backend.xp.reshape(matrices, (copies * m, k))
         sensitivity = backend.xp.reshape(sensitivity, (copies * m, sensitivity.shape[-1]))
-    # NumPy's matmul is slow at outer products.
-    return matrices.mT * sensitivity if matrices.shape[-2] == 1 else backend.product(matrices.mT, sensitivity)
+    if matrices.shape[-2] == 1:
+        return matrices.mT * sensitivity  # NumPy's matmul is slow at outer products
+    return backend.product(matrices.mT, sensitivity)
 
 
 class KernelSums:
@@ -69,18 +70,24 @@ class KernelSums:
 
     def prepare(self, coefficients: Array) -> Terms:
         """The terms for float64 `coefficients`."""
-        xp, b, c = self._backend.xp, self._kernel.b - math.log(self._unit), self._kernel.c - self._unit / math.e
+        backend = self._backend
+        b = self._kernel.b - math.log(self._unit)
+        c = self._kernel.c - self._unit / math.e
         distances = coefficients @ self._exact_rule  # Σ λ m, whose entry for |x|² is Σ λ
         constant = c * distances[..., -2:-1] - b * distances[..., -1:]
-        quadratic = xp.concat([-b * distances[..., :-1], constant], axis=-1)
-        terms = self._unit * coefficients, quadratic, (1 - b) * distances
-        return Terms(*(self._backend.asarray(term, self._dtype) for term in terms))
+        quadratic = backend.xp.concat([-b * distances[..., :-1], constant], axis=-1)
+        return Terms(
+            curved=backend.asarray(self._unit * coefficients, self._dtype),
+            quadratic=backend.asarray(quadratic, self._dtype),
+            slope=backend.asarray((1 - b) * distances, self._dtype),
+        )
 
     def _lifted(self, x: Array) -> Array:
         """(x, |x|², 1), in which squared distances are linear (1)."""
         backend = self._backend
         x = backend.asarray(x, self._dtype)
-        x = x if self._centre is None else x - self._centre
+        if self._centre is not None:
+            x = x - self._centre
         norms = backend.column_sums(x * x)
         return backend.xp.concat([x, norms, backend.xp.ones_like(norms)], axis=-2)
 
@@ -90,7 +97,8 @@ class KernelSums:
 
     def evaluate(self, terms: Terms, x: Array) -> tuple[Array, tuple[Array, Array]]:
         """Inputs (..., n, r) -> sums (copies, n_out, r), and the memo for `pull_back`."""
-        lifted, product = self._lifted(x), self._backend.product
+        product = self._backend.product
+        lifted = self._lifted(x)
         curved, log = self._curved(product(self._rule, lifted), *self._constants)
         sums = product(terms.curved, curved)
         sums += product(terms.quadratic, lifted)
@@ -98,11 +106,12 @@ class KernelSums:
 
     def pull_back(self, terms: Terms, memo: Any, sensitivity: Array, summed: bool = False) -> Array:
         """G of the sums -> G of the inputs."""
-        (lifted, log), backend = memo, self._backend
+        backend = self._backend
+        lifted, log = memo
         sensitivity = backend.asarray(sensitivity, self._dtype)
         psi = transposed_product(backend, terms.curved, sensitivity, summed)
         psi *= log  # (6), (7)
         by_lifted = backend.product(self._rule.mT, psi)
         by_lifted += transposed_product(backend, terms.slope, sensitivity, summed)
-        # (8), with the factor 2 that the printed equation lacks.
-        return by_lifted[..., :-2, :] + lifted[..., :-2, :] * (2.0 * by_lifted[..., -2:-1, :])
+        x, by_x, by_squared_norm = lifted[..., :-2, :], by_lifted[..., :-2, :], by_lifted[..., -2:-1, :]
+        return by_x + x * (2.0 * by_squared_norm)  # (8), with the factor 2 that the printed equation lacks

@@ -119,7 +119,11 @@ def _float32_error(points: np.ndarray, sigma2: float) -> float:
 
 
 class PointsExpansion(Expansion):
-    """The arithmetic of points whose H is about this `share` of a package's, by norm."""
+    """The arithmetic of `Points`.
+
+    Args:
+        share: About how much of a package's basis, by norm, is theirs. A smaller share may be less exact.
+    """
 
     def __init__(self, constellation: Points, backend: Backend, dtype: str, share: float = 1.0) -> None:
         super().__init__(constellation.n_inputs, backend, dtype)
@@ -127,8 +131,11 @@ class PointsExpansion(Expansion):
         inner = "float64"
         if dtype == "float32" and sigma2 > 0 and share * _float32_error(points, sigma2) < 1e-4:
             inner = "float32"
-        self.width, self.memo_bytes = len(points), np.dtype(inner).itemsize * (sum(points.shape) + 2)
-        self._constellation, self._splines = constellation, KernelSums(points, constellation.kernel, backend, inner)
+        k, n = points.shape
+        self.width = k
+        self.memo_bytes = np.dtype(inner).itemsize * (k + n + 2)
+        self._constellation = constellation
+        self._sums = KernelSums(points, constellation.kernel, backend, inner)
 
     @cached_property
     def _inverse(self) -> Array:
@@ -136,17 +143,17 @@ class PointsExpansion(Expansion):
 
     @cached_property
     def _basis_terms(self) -> Terms:
-        return self._splines.prepare(self._inverse.mT)  # H is the package whose values are I
+        return self._sums.prepare(self._inverse.mT)  # H is the package whose values are I
 
     def basis(self, x: Array) -> tuple[Array, Any]:
         return self.evaluate(self._basis_terms, x)
 
     def evaluate(self, terms: Terms, x: Array) -> tuple[Array, Any]:
-        outputs, memo = self._splines.evaluate(terms, x)
+        outputs, memo = self._sums.evaluate(terms, x)
         return self.backend.asarray(outputs, self.dtype), memo
 
     def pull_back(self, terms: Terms, memo: Any, sensitivity: Array, summed: bool) -> Array:
-        return self.backend.asarray(self._splines.pull_back(terms, memo, sensitivity, summed), self.dtype)
+        return self.backend.asarray(self._sums.pull_back(terms, memo, sensitivity, summed), self.dtype)
 
     def coefficients(self, weights: Array) -> Array:
         xp = self.backend.xp
@@ -154,7 +161,7 @@ class PointsExpansion(Expansion):
         return xp.reshape(flat @ self._inverse.mT, weights.shape)  # (11)
 
     def terms(self, coefficients: Array) -> Terms:
-        return self._splines.prepare(coefficients)
+        return self._sums.prepare(coefficients)
 
     def paper_coefficients(self, coefficients: Array) -> Array:
         return coefficients
