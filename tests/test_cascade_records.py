@@ -72,6 +72,12 @@ def test_a_pickle_from_0_2_0_opens_whole():
         assert_close(copy(rows), expected, 1e-9)
 
 
+def test_a_record_with_no_outputs_is_refused():
+    (record,) = cascade_record(ph.Cascade.from_widths([2, 1]))
+    with pytest.raises(ValueError, match="none of them empty"):
+        cascade_from([record | {"weights": np.zeros((1, 0, 5))}], ph.get_backend("numpy"))
+
+
 MISSING = object()
 
 
