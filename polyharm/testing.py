@@ -10,16 +10,18 @@ import numpy as np
 
 from .backends.placement import on_host
 from .model import Cascade
-from .training import GaussNewton
-from .training.gauss_newton import DEFAULT_TOLERANCE
+from .training import GaussNewton, State
 from .training.losses import Squared
+from .training.schedules import AdaptiveAlpha, RelativeAlpha, ScheduledAlpha
 from .training.step.batch import Batch, Pass
+from .training.step.block import Block
 
 #: The relative error allowed between two ways to compute the same thing, for each dtype.
 TOLERANCE = {"float32": 2e-3, "float64": 1e-7}
 # Second derivatives are unbounded at a constellation's points, which limits finite differences there.
 _DIFFERENCE_TOLERANCE = {"float32": 2e-3, "float64": 1e-4}
 _STEP = 1e-5
+_MOST_TRIES = 50
 
 
 def _host(array: Any) -> np.ndarray:
@@ -57,16 +59,18 @@ def value_jacobian(cascade: Cascade, X: Any) -> np.ndarray:
         for output in np.eye(s):
             seed = backend.asarray(np.tile(output, (inputs.shape[0], 1)), cascade.dtype)
             blocks = Pass(cascade, Batch(inputs, None)).linearise(seed).blocks
-            rows = []
-            for block in blocks:
-                parts = []
-                for package, (h, g) in zip(cascade.packages, block, strict=True):
-                    basis, sensitivity = _host(package.expansion.to_paper(h.mT)), _host(g.mT)
-                    product = basis[..., :, None] * sensitivity[..., None, :]
-                    parts.append(product.swapaxes(0, 1).reshape(product.shape[1], -1))
-                rows.append(np.concat(parts, axis=1))
-            columns.append(np.concat(rows))
+            columns.append(np.concat([_written_out(cascade, block) for block in blocks]))
     return np.stack(columns, axis=1)
+
+
+def _written_out(cascade: Cascade, block: Block) -> np.ndarray:
+    """A block's rows of J, (rows, parameters), in the paper's coordinates."""
+    parts = []
+    for package, factors in zip(cascade.packages, block.terms[0], strict=True):
+        basis = _host(package.expansion.to_paper(factors.basis.mT))
+        products = basis[..., :, None] * _host(factors.sensitivity.mT)[..., None, :]  # (copies, rows, k, n_out)
+        parts.append(products.swapaxes(0, 1).reshape(block.n_rows, -1))
+    return np.concat(parts, axis=1)
 
 
 def check_input_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0) -> None:
@@ -85,7 +89,8 @@ def check_input_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None
 def check_value_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0) -> None:
     """J matches float64 finite differences along a random change of each package's values."""
     tolerance, X = tolerance or _DIFFERENCE_TOLERANCE[cascade.dtype], _rounded(cascade, X)
-    exact, jacobian, generator = (cascade.astype("float64"), value_jacobian(cascade, X), np.random.default_rng(seed))
+    exact, jacobian = cascade.astype("float64"), value_jacobian(cascade, X)
+    generator = np.random.default_rng(seed)
     values = [_host(array) for array in exact.values]
     for position in range(len(values)):
         changes = [generator.standard_normal(y.shape) * (i == position) for i, y in enumerate(values)]
@@ -99,35 +104,108 @@ def check_value_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None
 
 
 def check_optimality(
-    cascade: Cascade, X: Any, T: Any, optimizer: GaussNewton, *, tolerance: float | None = None
+    cascade: Cascade,
+    X: Any,
+    T: Any,
+    optimizer: GaussNewton,
+    *,
+    tolerance: float | None = None,
+    state: State | None = None,
 ) -> None:
-    """A squared-loss step meets the Lagrangian conditions (21), (24), (25), and equals the explicit solution."""
+    """A squared-loss step meets the Lagrangian conditions (21), (24), (25), and equals the explicit solution.
+
+    The equations and α are worked out here, from the optimizer's settings and the explicit J.
+    """
     if optimizer.loss != Squared() or optimizer.sample < 1:
         raise ValueError("The paper's conditions are for loss='squared' on all rows.")
-    solved_to = optimizer.tol or DEFAULT_TOLERANCE[cascade.dtype]
-    tolerance = tolerance or max(TOLERANCE[cascade.dtype], 20 * solved_to)
-    X = _rounded(cascade, X)
-    stepped, report = optimizer.step(cascade, X, _host(T))
-    before = _flat_values(cascade)
-    change, beta = _flat_values(stepped) - before, _host(report.multipliers)
-    jacobian, outputs = value_jacobian(cascade, X), _host(cascade(X))
-    wanted = _host(T).reshape(outputs.shape) - outputs
-    alpha = np.broadcast_to(_host(report.alpha), beta.shape)
-    if cascade.outputs == "shared":
-        # Each row has one equation, about the direction over outputs that its multipliers lie along.
-        length = np.linalg.norm(beta, axis=1, keepdims=True)
-        direction = beta / np.where(length > 0, length, 1)
-        jacobian, wanted = np.einsum("rs,rsp->rp", direction, jacobian), np.sum(direction * wanted, axis=1)
-        beta, alpha = length, alpha[:, 0]
-    jacobian, wanted, beta, alpha = (jacobian.reshape(-1, len(change)), wanted.ravel(), beta.ravel(), alpha.ravel())
+    tolerance = tolerance or max(TOLERANCE[cascade.dtype], 20 * optimizer.tolerance(cascade.dtype))
+    state, X = state or State(), _rounded(cascade, X)
+    stepped, report = optimizer.step(cascade, X, _host(T), state)
+    targets = _host(T).reshape(len(X), -1)
 
+    step = _ExplicitStep(cascade, X, targets, optimizer.shared, state)
+    alphas = step.alphas(optimizer.alpha)
+    if isinstance(optimizer.alpha, AdaptiveAlpha):
+        alphas = step.accepted_alphas(alphas, _host(report.alpha), tolerance)
+    assert_close(_host(report.alpha) / alphas, np.ones(cascade.copies), tolerance, "α over the α asked for, and 1")
+
+    jacobian, wanted, alpha = step.jacobian, step.wanted, step.for_each_equation(alphas)
+    before = _flat_values(cascade)
+    change = _flat_values(stepped) - before
+    beta = np.einsum("res,rs->re", step.directions, _host(report.multipliers)).ravel()
     # ΔY is read from rounded values, and ΔL from rounded outputs.
     rounding = 10 * float(np.finfo(cascade.dtype).eps) / tolerance * float(np.linalg.norm(before))
     assert_close(change, jacobian.T @ beta / 2, tolerance, "ΔY and Jᵀβ/2 (25)", floor=rounding)
     error = alpha * beta / 2  # (24)
     floor = rounding * float(np.linalg.norm(jacobian, 2))
     assert_close(jacobian @ change + error, wanted, tolerance, "J ΔY + e and ΔL (21)", floor=floor)
-    explicit = jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + np.diag(alpha), wanted)
     # A residual ρ moves ΔY by at most ρ / 2√α.
     floor = max(rounding, float(np.linalg.norm(wanted / np.sqrt(alpha))) / 20)
-    assert_close(change, explicit, tolerance, "ΔY and the explicit solution", floor=floor)
+    assert_close(change, step.change(alphas), tolerance, "ΔY and the explicit solution", floor=floor)
+
+
+class _ExplicitStep:
+    """The paper's step, with J written out on the host.
+
+    Attributes:
+        directions: (r, e, s). Each of a row's e equations is about its outputs along one of these.
+        jacobian: J, (r × e, parameters).
+        wanted: ΔL, (r × e,).
+    """
+
+    def __init__(self, cascade: Cascade, X: np.ndarray, targets: np.ndarray, shared: str, state: State) -> None:
+        self._cascade, self._X, self._targets, self._state = cascade, X, targets, state
+        residuals = targets - _host(cascade(X))
+        n_rows, n_outputs = residuals.shape
+        if cascade.outputs == "independent" or shared == "all":
+            self.directions = np.tile(np.eye(n_outputs), (n_rows, 1, 1))
+        elif shared == "random":
+            self.directions = np.eye(n_outputs)[state.generator().integers(n_outputs, size=(n_rows, 1))]  # (33)
+        else:
+            lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
+            self.directions = (residuals / np.where(lengths > 0, lengths, 1))[:, None, :]
+        self.jacobian = (self.directions @ value_jacobian(cascade, X)).reshape(-1, cascade.n_parameters)
+        self.wanted = (self.directions @ residuals[:, :, None]).ravel()
+
+    def for_each_equation(self, alphas: np.ndarray) -> np.ndarray:
+        """The copies' α (c,), repeated to (r × e,)."""
+        return np.broadcast_to(alphas, self.directions.shape[:2]).ravel()
+
+    def change(self, alphas: np.ndarray) -> np.ndarray:
+        """ΔY for the copies' α (c,)."""
+        system = self.jacobian @ self.jacobian.T + np.diag(self.for_each_equation(alphas))
+        return self.jacobian.T @ np.linalg.solve(system, self.wanted)
+
+    def alphas(self, rule: Any) -> np.ndarray:
+        """The α (c,) that a rule asks for, or for an `AdaptiveAlpha`, tries first."""
+        state, copies = self._state, self._cascade.copies
+        if isinstance(rule, ScheduledAlpha):
+            return self.alphas(rule.alpha) / rule.schedule(state.step)
+        if not isinstance(rule, RelativeAlpha | AdaptiveAlpha):
+            return np.full(copies, rule / state.pace)
+        ratios = np.array(state.ratios) if isinstance(rule, AdaptiveAlpha) and state.ratios else rule.ratio
+        diagonal = np.sum(self.jacobian**2, axis=1).reshape(-1, copies)
+        return ratios * diagonal.mean(axis=0) / state.pace
+
+    def accepted_alphas(self, first: np.ndarray, reported: np.ndarray, tolerance: float) -> np.ndarray:
+        """Each copy's first α, of `first` times the powers of 4, whose step lowers its loss.
+
+        Where a step leaves the loss within `tolerance`, rounding decides, and the `reported` α is followed.
+        """
+        alphas, before = first, self._losses(np.zeros(self._cascade.n_parameters))
+        for _ in range(_MOST_TRIES):
+            gain = 1 - self._losses(self.change(alphas)) / before
+            rejected = np.where(np.abs(gain) <= tolerance, reported > 2 * alphas, ~(gain > 0))
+            if not rejected.any():
+                break
+            alphas = np.where(rejected, 4 * alphas, alphas)
+        return alphas
+
+    def _losses(self, change: np.ndarray) -> np.ndarray:
+        """Each copy's loss (c,) after a change of the flattened values."""
+        exact = self._cascade.astype("float64")
+        values = [_host(array) for array in exact.values]
+        changes = np.split(change, np.cumsum([array.size for array in values])[:-1])
+        moved = exact.with_values([y + d.reshape(y.shape) for y, d in zip(values, changes, strict=True)])
+        squares = (_host(moved(self._X, check_finite=False)) - self._targets) ** 2
+        return squares.reshape(-1, exact.copies).sum(axis=0)

@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -7,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import polyharm as ph
-from polyharm.testing import TOLERANCE, assert_close, check_optimality
+from polyharm.testing import TOLERANCE, assert_close, check_optimality, value_jacobian
 from polyharm.training import State
-from polyharm.training.schedules import Constant, ScheduledAlpha
+from polyharm.training.schedules import AdaptiveAlpha, Constant, RobbinsMonro, ScheduledAlpha
 from polyharm.training.solvers import SOLVERS
 
 from .cases import cases, flat, regression
@@ -27,12 +28,58 @@ def started(widths, backend="numpy", dtype="float32", **options):
 
 @given(
     data=st.data(),
-    alpha=alphas | st.just(ph.RelativeAlpha()),
+    alpha=alphas | st.sampled_from([ph.RelativeAlpha(), ScheduledAlpha(ph.RelativeAlpha(0.2), RobbinsMonro(delay=3))]),
     solver=solvers,
-    shared=st.sampled_from(["random", "objective"]),
+    shared=st.sampled_from(["random", "objective", "all"]),
 )
 def test_every_solver_meets_the_lagrangian_conditions(backend, data, alpha, solver, shared):
-    check_optimality(*data.draw(cases(backend)), ph.GaussNewton(alpha, solver=solver, shared=shared))
+    optimizer, state = ph.GaussNewton(alpha, solver=solver, shared=shared), State(step=4, seed=1, pace=0.8)
+    check_optimality(*data.draw(cases(backend)), optimizer, state=state)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize(("outputs", "rows"), [(2, 9), (6, 9), (3, 150)])
+def test_every_output_of_a_shared_cascade_is_an_equation(backend, solver, outputs, rows):
+    cascade = started([3, 4, 2, outputs], backend, "float64", outputs="shared")
+    check_optimality(cascade, *regression(rows, 3, outputs), ph.GaussNewton(solver=solver, shared="all"))
+
+
+@dataclass(frozen=True)
+class Impostor(ph.GaussNewton):
+    """It has one optimizer's settings, and takes another's step."""
+
+    actual: ph.GaussNewton | None = None
+
+    def advance(self, cascade, batch, state):
+        if self.actual:
+            return self.actual.advance(cascade, batch, state)
+        report = super().advance(cascade, batch, state)[1]
+        return cascade, replace(report, multipliers=0 * report.multipliers)
+
+
+@pytest.mark.parametrize(
+    "impostor",
+    [
+        Impostor(2.0, ph.GaussNewton(200.0)),
+        Impostor(ph.RelativeAlpha(0.5), ph.GaussNewton(ph.RelativeAlpha(0.75))),
+        Impostor(AdaptiveAlpha(1.0), ph.GaussNewton(AdaptiveAlpha(4.0), shared="all"), shared="all"),
+        Impostor(2.0, ph.GaussNewton(2.0, shared="random"), shared="objective"),
+        Impostor(2.0, ph.GaussNewton(2.0, shared="objective"), shared="all"),
+        *(Impostor(2.0, shared=shared) for shared in ("random", "objective", "all")),
+    ],
+)
+def test_the_optimality_check_fails_a_wrong_alpha_wrong_equations_and_no_step(impostor):
+    cascade, (X, T) = started([4, 3, 2], outputs="shared"), regression(12)
+    check_optimality(cascade, X, T, ph.GaussNewton(impostor.alpha, shared=impostor.shared))
+    with pytest.raises(AssertionError, match="differ"):
+        check_optimality(cascade, X, T, impostor)
+
+
+def test_a_relative_alpha_is_its_ratio_times_the_weighted_mean_diagonal(rng):
+    cascade, (X, T), weights = started([4, 3, 2], dtype="float64"), regression(30), rng.random(30)
+    diagonal = np.sum(value_jacobian(cascade, X) ** 2, axis=2)
+    report = ph.GaussNewton(ph.RelativeAlpha(0.3)).step(cascade, X, T, sample_weight=weights)[1]
+    assert_close(report.alpha, 0.3 * np.average(diagonal, axis=0, weights=weights), 1e-10)
 
 
 @given(data=st.data(), alpha=alphas)
@@ -82,8 +129,30 @@ def test_a_weight_counts_as_repeated_rows(backend, data, alpha):
     assert weighted[1].loss == pytest.approx(repeated[1].loss, rel=1e-4)
 
 
+@pytest.mark.parametrize(("dtype", "size"), [("float32", 8e36), ("float32", 1e-40), ("float64", 1e307)])
+def test_weights_of_any_finite_size_work(backend, dtype, size, rng):
+    cascade, (X, T), weights = started([4, 3, 2], backend), regression(200), rng.uniform(0.5, 1, 200)
+    extreme = (size * weights).astype(dtype)
+    # A relative α counts a mean weight only from 1/16 to 16, and SGD follows the mean loss.
+    plain = weights / weights.mean() * (16 if size > 1 else 1 / 16)
+    for optimizer in (ph.GaussNewton(), ph.SGD(0.1)):
+        expected, expected_report = optimizer.step(cascade, X, T, sample_weight=plain)
+        stepped, report = optimizer.step(cascade, X, T, sample_weight=extreme)
+        assert_close(flat(stepped), flat(expected), 1e-3)
+        assert report.loss == pytest.approx(expected_report.loss, rel=1e-3)
+
+    stepped, report = ph.GaussNewton(3 * size).step(cascade, X, T, sample_weight=extreme)
+    assert_close(flat(stepped), flat(ph.GaussNewton(3.0).step(cascade, X, T, sample_weight=weights)[0]), 1e-3)
+    assert report.alpha / size == pytest.approx([3, 3], rel=1e-5)
+
+
+def test_a_setting_may_be_a_scalar_of_any_array_library(backend):
+    assert ph.GaussNewton(backend.asarray(3.0, "float32")) == ph.GaussNewton(3.0)
+    assert ph.SGD(torch.tensor(0.5), memory_limit=torch.tensor(99)) == ph.SGD(0.5, memory_limit=99)
+
+
 @pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("alpha", [1.0, ph.RelativeAlpha()])
+@pytest.mark.parametrize("alpha", [1.0, ph.RelativeAlpha(), AdaptiveAlpha()])
 def test_nothing_to_learn_changes_nothing(solver, alpha):
     cascade, (X, T) = started([4, 3, 2]), regression(20)
     stepped, _ = ph.GaussNewton(alpha, solver=solver).step(cascade, X, T, sample_weight=np.zeros(20))

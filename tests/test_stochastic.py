@@ -10,6 +10,7 @@ from polyharm.testing import assert_close, value_jacobian
 from polyharm.training import cluster_labels, representatives, suggest_batch_size, warm_start
 from polyharm.training.callbacks import accuracy
 from polyharm.training.losses import LOSSES
+from polyharm.training.randomness import Use
 from polyharm.training.samplers import BlockShuffled, InOrder, Shuffled, Stratified
 from polyharm.training.schedules import Constant, RobbinsMonro, ScheduledAlpha
 from polyharm.training.step.row_sampling import sample_rows_by_gradient
@@ -19,7 +20,7 @@ from .cases import cases, flat, regression, seeds
 
 def targets_for(loss, T):
     one_hot = (T > 0 if T.shape[1] == 1 else T.max(axis=1, keepdims=True) == T).astype(float)
-    return {"kl": one_hot, "cross_entropy": one_hot, "squared_hinge": 2 * one_hot - 1}.get(loss, T)
+    return {"kl": one_hot, "cross_entropy": one_hot, "squared_hinge": 2 * one_hot - 1, "poisson": np.floor(T * T)}.get(loss, T)
 
 
 @given(data=st.data(), loss=st.sampled_from(list(LOSSES)), seed=seeds)
@@ -123,7 +124,7 @@ def test_a_sampled_step_is_the_step_on_its_weighted_sample(backend, n_rows, rng)
     (X, T), weights = regression(n_rows, 40), rng.random(n_rows)
     cascade = ph.train(ph.Cascade.from_widths([40, 90, 2], backend=backend, dtype="float64"), X, T, steps=1).cascade
     sampled = ph.GaussNewton(9.0, sample=0.2).step(cascade, X, T, sample_weight=weights)[0]
-    generator = ph.training.State().generator(2)
+    generator = ph.training.State().generator(Use.ROW_SAMPLING)
     rows, factors = sample_rows_by_gradient(ph.get_backend(), cascade(X) - T, weights[:, None], 0.2, generator)
     expected = ph.GaussNewton(9.0).step(cascade, X[rows], T[rows], sample_weight=weights[rows] * factors)[0]
     assert_close(flat(sampled), flat(expected), 1e-8)

@@ -7,6 +7,7 @@ from .gauss_newton import GaussNewton
 from .optimizer import Report, State
 from .result import Result
 from .sgd import SGD
+from .slopes import Slopes
 from .train import train
 from .warm_start import warm_start
 
@@ -16,6 +17,7 @@ __all__ = [
     "GaussNewton",
     "Report",
     "Result",
+    "Slopes",
     "State",
     "cluster_labels",
     "representatives",

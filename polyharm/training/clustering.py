@@ -6,8 +6,9 @@ import numpy as np
 
 from .._checks import count
 from ..backends import Array, Backend, home_of, spans
-from ..backends.placement import admit, require_finite
+from ..backends.placement import admit, on_host, require_finite
 from ..model.chunking import ELEMENT_COST
+from .step.weights import checked_weights
 
 _ROWS_PER_CLUSTER = 10
 _ITERATIONS = 3
@@ -43,26 +44,51 @@ def kmeans(backend: Backend, rows: Array, n_clusters: int, generator: np.random.
         sizes = sizes[sizes > 0]  # a centre that repeats another gets no rows
         # The standard has no scatter, so each cluster's sum is a difference of running sums.
         in_order = backend.asarray(backend.take_rows(rows, np.argsort(labels, kind="stable")), "float64")
-        sums = backend.take_rows(xp.cumulative_sum(in_order, axis=0, include_initial=True), np.r_[0, np.cumsum(sizes)])
-        centres = xp.astype((sums[1:, :] - sums[:-1, :]) / backend.asarray(sizes[:, None], "float64"), rows.dtype)
+        running_sums = xp.cumulative_sum(in_order, axis=0, include_initial=True)
+        at_edges = backend.take_rows(running_sums, np.r_[0, np.cumsum(sizes)])
+        means = (at_edges[1:, :] - at_edges[:-1, :]) / backend.asarray(sizes[:, None], "float64")
+        centres = xp.astype(means, rows.dtype)
     return centres
 
 
 class _Clusters:
-    """The clusters of a user's rows, which may be memory-mapped."""
+    """The clusters of a user's rows, which may be memory-mapped.
 
-    def __init__(self, X: Any, n_clusters: int, seed: int | None) -> None:
+    Attributes:
+        sampled: The numbers of the rows that the centres come from.
+        sample: Those rows, centred.
+        sample_weights: Their relative weights on the host, or None.
+        centres: The clusters' centres, centred likewise.
+    """
+
+    sampled: np.ndarray
+    sample_weights: np.ndarray | None
+
+    def __init__(self, X: Any, n_clusters: int, seed: int | None, sample_weight: Any = None) -> None:
         self.backend = backend = home_of(X)
         self.data, _ = admit(X, backend, "X")
         if self.data.ndim != 2 or 0 in self.data.shape:
             raise ValueError(f"X has shape {tuple(self.data.shape)}: give (rows, features).")
         require_finite(self.data, "X")
         generator = np.random.default_rng(seed)
-        self.sampled = sample_rows(self.data.shape[0], _ROWS_PER_CLUSTER * count("n_clusters", n_clusters), generator)
+        n_clusters = count("n_clusters", n_clusters)
+        self._draw_sample(_ROWS_PER_CLUSTER * n_clusters, sample_weight, generator)
         sample = backend.asarray(backend.take_rows(self.data, self.sampled), "float64")
         self._mean = backend.xp.mean(sample, axis=0)
         self.sample = self._centred(sample)
         self.centres = kmeans(backend, self.sample, n_clusters, generator)
+
+    def _draw_sample(self, most_rows: int, sample_weight: Any, generator: np.random.Generator) -> None:
+        n_rows = self.data.shape[0]
+        if sample_weight is None:
+            self.sampled, self.sample_weights = sample_rows(n_rows, most_rows, generator), None
+            return
+        weights = np.asarray(on_host(checked_weights(sample_weight, n_rows, self.backend)), dtype=np.float64)
+        candidates = np.flatnonzero(weights)
+        if len(candidates) == 0:
+            raise ValueError("sample_weight is 0 for every row: give some row a weight above 0.")
+        self.sampled = candidates[sample_rows(len(candidates), most_rows, generator)]
+        self.sample_weights = weights[self.sampled] / weights[self.sampled].max()  # so that sums can't overflow
 
     def _centred(self, rows: Array) -> Array:
         return self.backend.asarray(self.backend.asarray(rows, "float64") - self._mean, "float32")
@@ -78,12 +104,17 @@ def cluster_labels(X: Any, n_clusters: int, *, seed: int | None = 0) -> np.ndarr
         return _Clusters(X, n_clusters, seed).labels()
 
 
-def representatives(X: Any, n_clusters: int, *, seed: int | None = 0) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of rows near the clusters' centres, and weights, of mean 1, that follow the clusters' sizes."""
+def representatives(
+    X: Any, n_clusters: int, *, seed: int | None = 0, sample_weight: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of rows near the clusters' centres, and weights, of mean 1, that follow the clusters' sizes.
+
+    With `sample_weight` (rows,), a cluster's size is the sum of its rows' weights, and rows of weight 0 are left out.
+    """
     with home_of(X).scope():
-        clusters = _Clusters(X, n_clusters, seed)
+        clusters = _Clusters(X, n_clusters, seed, sample_weight)
         backend, sample = clusters.backend, clusters.sample
         chosen = np.unique(backend.to_host(nearest(backend, clusters.centres, sample)))
         members = backend.to_host(nearest(backend, sample, backend.take_rows(sample, chosen)))
-    sizes = np.bincount(members, minlength=len(chosen))
+    sizes = np.bincount(members, clusters.sample_weights, minlength=len(chosen))
     return clusters.sampled[chosen], sizes / sizes.mean()

@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 from .._checks import one_of, positive
 from ..backends import Array
 
+# Curvatures are raised so that no equation asks to change a logit or a logarithm by more than this.
+_MOST_LOG_CHANGE = 3
+
 
 class LossTerms(NamedTuple):
     """A loss at outputs (r, s). Each field is (r, s).
@@ -26,7 +29,14 @@ class LossTerms(NamedTuple):
 
 
 class Loss(ABC):
-    """Subclass this for a loss or an objective of your own."""
+    """Subclass this for a loss or an objective of your own.
+
+    Attributes:
+        separable: Whether each output's term depends on that output alone. `AdaptiveAlpha` then judges
+            independent copies one by one, instead of together.
+    """
+
+    separable = False
 
     @abstractmethod
     def evaluate(self, xp: Any, outputs: Array, targets: Array) -> LossTerms:
@@ -40,6 +50,8 @@ class Loss(ABC):
 class Squared(Loss):
     """(output − target)², the paper's loss."""
 
+    separable = True
+
     def evaluate(self, xp: Any, outputs: Array, targets: Array) -> LossTerms:
         error = outputs - targets
         return LossTerms(error * error, error + error, xp.full_like(error, 2.0))
@@ -48,6 +60,8 @@ class Squared(Loss):
 @dataclass(frozen=True)
 class SquaredHinge(Loss):
     """max(0, 1 − target × output)², for targets of ±1."""
+
+    separable = True
 
     def evaluate(self, xp: Any, outputs: Array, targets: Array) -> LossTerms:
         margin = 1.0 - targets * outputs
@@ -65,6 +79,7 @@ class Huber(Loss):
     """The squared error up to `delta`, and linear beyond it."""
 
     delta: float = 1.0
+    separable = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "delta", positive("delta", self.delta))
@@ -75,6 +90,25 @@ class Huber(Loss):
         share = self.delta / xp.maximum(xp.abs(error), xp.full_like(error, self.delta))
         clipped = share * error
         return LossTerms(clipped * (error + error - clipped), clipped + clipped, share + share)
+
+
+@dataclass(frozen=True)
+class Poisson(Loss):
+    """The Poisson deviance 2 (t ln(t / μ) − t + μ), for targets t ≥ 0. An output is ln μ."""
+
+    separable = True
+
+    def evaluate(self, xp: Any, outputs: Array, targets: Array) -> LossTerms:
+        means = xp.exp(outputs)
+        log_targets = xp.log(xp.where(targets > 0, targets, xp.ones_like(targets)))  # 0 ln 0 is 0
+        value = 2 * (targets * (log_targets - outputs) + (means - targets))
+        gradient = 2 * (means - targets)
+        # The second derivative 2μ vanishes for a mean that is far too low, and Newton's step would overshoot.
+        return LossTerms(value, gradient, xp.maximum(2 * means, xp.abs(gradient) / _MOST_LOG_CHANGE))
+
+    def check_targets(self, xp: Any, targets: Array) -> None:
+        if xp.any(targets < 0):
+            raise ValueError("The Poisson loss needs counts or rates of 0 or more, and a target is negative.")
 
 
 @dataclass(frozen=True)
@@ -96,16 +130,16 @@ class _Divergence(Loss):
 
     def evaluate(self, xp: Any, outputs: Array, targets: Array) -> LossTerms:
         if outputs.shape[1] == 1:
-            pairs = (xp.concat([outputs, xp.zeros_like(outputs)], axis=1), xp.concat([targets, 1.0 - targets], axis=1))
-            value, gradient, curvature = self.evaluate(xp, *pairs)
+            both_outputs = xp.concat([outputs, xp.zeros_like(outputs)], axis=1)
+            both_targets = xp.concat([targets, 1.0 - targets], axis=1)
+            value, gradient, curvature = self.evaluate(xp, both_outputs, both_targets)
             return LossTerms(value[:, :1] + value[:, 1:], gradient[:, :1], curvature[:, :1])
         smoothed = targets * (1 - self.smoothing) + self.smoothing / outputs.shape[1]
         log_p = log_softmax(xp, outputs)
         p = xp.exp(log_p)
         value, gradient = self._value_and_gradient(xp, p, smoothed, log_p - xp.log(smoothed))
-        # The diagonal of the softmax's Fisher matrix vanishes for a row that is confidently wrong,
-        # so a term is added that lets no equation ask for more than 3 logits.
-        return LossTerms(value, gradient, p * (1.0 - p) + xp.abs(gradient) / 3)
+        # The diagonal of the softmax's Fisher matrix vanishes for a row that is confidently wrong.
+        return LossTerms(value, gradient, p * (1.0 - p) + xp.abs(gradient) / _MOST_LOG_CHANGE)
 
     def check_targets(self, xp: Any, targets: Array) -> None:
         valid = (targets >= 0) & (targets <= 1)
@@ -117,7 +151,7 @@ class _Divergence(Loss):
 
 @dataclass(frozen=True)
 class KL(_Divergence):
-    """KL(softmax(outputs) ‖ smoothed targets), the lecture's equation (4)."""
+    """KL(softmax(outputs) ‖ smoothed targets): the reverse of the cross-entropy's direction."""
 
     def _value_and_gradient(self, xp: Any, p: Array, smoothed: Array, log_ratio: Array) -> tuple[Array, Array]:
         value = p * log_ratio
@@ -142,6 +176,7 @@ LOSSES: dict[str, type[Loss]] = {
     "squared": Squared,
     "squared_hinge": SquaredHinge,
     "huber": Huber,
+    "poisson": Poisson,
     "kl": KL,
     "cross_entropy": CrossEntropy,
 }

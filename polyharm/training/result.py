@@ -16,12 +16,13 @@ class Result:
         state: The optimizer's state, to go on from `latest` with.
         history: A dict for each epoch, with "epoch", "step", "seconds", "loss" (the mean over its batches,
             each before its step), and "validation_loss" and "validation_<metric>" if there is validation data.
-        stopped: Why the run ended: "epochs", "steps", "seconds", "data", "callback", "early_stopping"
-            or "interrupted". None while it goes on.
+        stopped: Why the run ended: "epochs", "steps", "seconds", "data", "callback", "early_stopping",
+            "converged" (`AdaptiveAlpha` can improve no copy) or "interrupted". None while it goes on.
         average: The running average of the cascades, if one is kept.
         best: The cascade with the best validation score, if `EarlyStopping` is used.
         steps: Steps taken in this run.
         seconds: Time spent in this run.
+        recoveries: How often the run went back after a step that failed or diverged.
     """
 
     latest: Cascade
@@ -32,12 +33,24 @@ class Result:
     best: Cascade | None = field(default=None, repr=False)
     steps: int = 0
     seconds: float = 0.0
+    recoveries: int = field(default=0, kw_only=True)
+
     # The rest is what a resumed run needs besides.
+    #: The score of `best`, and the epochs since it last gained.
     best_score: float = field(default=math.inf, repr=False)
     stale_epochs: int = field(default=0, repr=False)
+    #: The batches of this epoch so far, the sum of their rows' losses, and the number of those rows.
     position: int = field(default=0, repr=False)
     loss_sum: float = field(default=0.0, repr=False)
     rows_seen: int = field(default=0, repr=False)
+    #: The value of ``state.step`` when `average` was begun.
+    average_start: int = field(default=0, repr=False)
+    #: The latest steps in a row that could not improve the cascade.
+    idle_steps: int = field(default=0, repr=False)
+    #: The cascade that a recovery would go back to, the running mean of the batches' losses, and its lowest value.
+    fallback: Cascade | None = field(default=None, repr=False)
+    running_loss: float = field(default=math.inf, repr=False)
+    lowest_running_loss: float = field(default=math.inf, repr=False)
 
     @property
     def current(self) -> Cascade:

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._checks import count, positive
+from ..backends import ceil_div
 from ..backends.placement import on_host
 
 #: A batch's row numbers, and their weights or None.
@@ -22,7 +23,13 @@ def systematic_draw(cumulative: np.ndarray, draws: int, generator: np.random.Gen
 
 
 class Sampler(ABC):
-    """Subclass this to order rows in your own way."""
+    """Subclass this to order rows in your own way.
+
+    Attributes:
+        only_reorders: Whether an epoch has every row once, with no weights.
+    """
+
+    only_reorders = False
 
     @abstractmethod
     def epoch(self, sizes: Sequence[int], generator: np.random.Generator) -> Iterator[Draw]:
@@ -30,12 +37,15 @@ class Sampler(ABC):
 
 
 def _cut(order: np.ndarray, sizes: Sequence[int]) -> Iterator[Draw]:
-    return ((order[stop - size : stop], None) for size, stop in zip(sizes, accumulate(sizes), strict=True))
+    for start, stop in pairwise(accumulate(sizes, initial=0)):
+        yield order[start:stop], None
 
 
 @dataclass(frozen=True)
 class InOrder(Sampler):
     """Every row once, as they lie."""
+
+    only_reorders = True
 
     def epoch(self, sizes: Sequence[int], generator: np.random.Generator) -> Iterator[Draw]:
         return _cut(np.arange(sum(sizes)), sizes)
@@ -44,6 +54,8 @@ class InOrder(Sampler):
 @dataclass(frozen=True)
 class Shuffled(Sampler):
     """Every row once, in a new order each epoch. The default for arrays in memory."""
+
+    only_reorders = True
 
     def epoch(self, sizes: Sequence[int], generator: np.random.Generator) -> Iterator[Draw]:
         return _cut(generator.permutation(sum(sizes)), sizes)
@@ -59,6 +71,7 @@ class BlockShuffled(Sampler):
 
     block_rows: int = 256
     blocks: int = 1024
+    only_reorders = True
 
     def __post_init__(self) -> None:
         count("block_rows", self.block_rows)
@@ -66,8 +79,8 @@ class BlockShuffled(Sampler):
 
     def epoch(self, sizes: Sequence[int], generator: np.random.Generator) -> Iterator[Draw]:
         n_rows = sum(sizes)
-        starts = generator.permutation(-(-n_rows // self.block_rows)) * self.block_rows
-        windows = iter(np.array_split(starts, -(-len(starts) // self.blocks)))
+        starts = generator.permutation(ceil_div(n_rows, self.block_rows)) * self.block_rows
+        windows = iter(np.array_split(starts, ceil_div(len(starts), self.blocks)))
         waiting = np.empty(0, dtype=np.int64)
         for size in sizes:
             while len(waiting) < size:
@@ -107,10 +120,13 @@ class Stratified(Sampler):
         cumulative = np.cumsum(shares[order])
         # Each group hands out its rows in a random cycle, so none repeats before the rest have had a turn.
         cycles = np.lexsort((generator.random(n_rows), self.groups))
-        starts, used = np.cumsum(self._sizes) - self._sizes, np.zeros_like(self._sizes)
+        starts = np.cumsum(self._sizes) - self._sizes
+        used = np.zeros_like(self._sizes)
         for size in sizes:
             drawn = systematic_draw(cumulative, size, generator)
             group = order[drawn]
-            turn = used[group] + np.arange(size) - np.searchsorted(drawn, drawn)
+            earlier_in_batch = np.arange(size) - np.searchsorted(drawn, drawn)  # draws from the same group
+            turn = (used[group] + earlier_in_batch) % self._sizes[group]
             np.add.at(used, group, 1)
-            yield cycles[starts[group] + turn % self._sizes[group]], weights[group] if self.balance else None
+            rows = cycles[starts[group] + turn]
+            yield rows, weights[group] if self.balance else None

@@ -60,6 +60,23 @@ class RelativeAlpha:
 
 
 @dataclass(frozen=True)
+class AdaptiveAlpha:
+    """Levenberg–Marquardt: a relative α for each copy, which follows whether its steps lower the batch's loss.
+
+    A step that does divides the copy's ratio by 2.5. One that doesn't is undone, and tried again with 4 times
+    the ratio. It is for fitting to convergence, with all rows in one batch, and best in float64.
+
+    Args:
+        ratio: Where α starts, as in `RelativeAlpha`.
+    """
+
+    ratio: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ratio", positive("ratio", self.ratio))
+
+
+@dataclass(frozen=True)
 class ScheduledAlpha:
     """α_n = alpha / a_n, because a Gauss–Newton step's size is about 1 / α."""
 
@@ -67,6 +84,8 @@ class ScheduledAlpha:
     schedule: Schedule
 
     def __post_init__(self) -> None:
+        if isinstance(self.alpha, AdaptiveAlpha):
+            raise ValueError("An AdaptiveAlpha sets its own course: give it alone, or schedule a RelativeAlpha.")
         if not isinstance(self.alpha, RelativeAlpha):
             object.__setattr__(self, "alpha", positive("alpha", self.alpha))
         if not callable(self.schedule):

@@ -6,26 +6,22 @@ from .._checks import positive
 from ..backends import Array
 from ..model import Cascade
 from ..model.kernel import TINY
-from .losses import Loss, LossTerms
+from .losses import Loss
 from .optimizer import Optimizer, Report, State
 from .schedules import Schedule
 from .solvers.sizes import Sizes
-from .step.batch import Batch, Pass
+from .step.batch import Batch
+from .step.evaluation import Evaluation
 
-_ADAM_RATE, _ADAM_DECAY, _ADAM_FLOOR = 0.02, 0.999, 1e-8
-
-
-def loss_gradient(forward: Pass, terms: LossTerms, total_weight: Array) -> list[Array]:
-    """The gradient, by each package's weights, of the batch's weighted loss over `total_weight`."""
-    xp, weights = forward.cascade.backend.xp, forward.weights
-    by_outputs = terms.gradient / total_weight
-    problem = forward.linearise(by_outputs if weights is None else by_outputs * weights)
-    return problem.apply_transposed(xp.ones_like(by_outputs[None, :, :1].mT))
+_DEFAULT_RATE = 0.02
+_ADAM_MOMENTUM = 0.9
+_ADAM_DECAY = 0.999
+_ADAM_FLOOR = 1e-8
 
 
 @dataclass(frozen=True)
 class SGD(Optimizer):
-    """Y ← Y − a_n × the gradient of the batch's mean loss: the lecture's Robbins–Monro procedure.
+    """Y ← Y − a_n × the gradient of the batch's mean loss: the Robbins–Monro procedure.
 
     Args:
         rate: a_n, as a number or a schedule. No plain rate suits every scale of data, so without one
@@ -47,46 +43,73 @@ class SGD(Optimizer):
 
     def __post_init__(self) -> None:
         self._check_common()
-        adam = self.rate is None if self.adam is None else bool(self.adam)
-        if self.rate is None and not adam:
-            raise ValueError("Without Adam there is no default rate: give one, such as SGD(0.1).")
-        rate = _ADAM_RATE if self.rate is None else self.rate
-        momentum = positive("momentum", 0.9 * adam if self.momentum is None else self.momentum, or_zero=True)
+        rate, momentum = self.rate, self.momentum
+        adam = rate is None if self.adam is None else bool(self.adam)
+        if rate is None:
+            if not adam:
+                raise ValueError("Without Adam there is no default rate: give one, such as SGD(0.1).")
+            rate = _DEFAULT_RATE
+        elif not callable(rate):
+            rate = positive("rate", rate)
+        if momentum is None:
+            momentum = _ADAM_MOMENTUM if adam else 0.0
+        momentum = positive("momentum", momentum, or_zero=True)
         if momentum >= 1:
             raise ValueError(f"momentum is {momentum}: give a number from 0 to below 1.")
-        rate = rate if callable(rate) else positive("rate", rate)
         vars(self).update(rate=rate, momentum=momentum, adam=adam)
 
-    def spare_memory(self, cascade: Cascade, n_rows: int) -> int:
-        sizes, limit = Sizes.of(cascade, n_rows), self.memory_limit or cascade.backend.memory_limit
+    @property
+    def schedule(self) -> Schedule | None:
+        return self.rate if callable(self.rate) else None
+
+    def spare_memory(self, cascade: Cascade, n_rows: int, slope_rows: int = 0) -> int:
+        sizes = Sizes.of(cascade, n_rows, slope_rows)
+        limit = self.memory_limit or cascade.backend.memory_limit
         needed = sizes.pass_bytes + 4 * cascade.n_parameters * sizes.itemsize
         if needed > limit:
             raise sizes.refusal(needed, limit)
         return limit - needed
 
     def advance(self, cascade: Cascade, batch: Batch, state: State) -> tuple[Cascade, Report]:
-        xp, n = cascade.backend.xp, len(cascade.packages)
-        forward, loss, terms = self._forward(cascade, batch, state)
-        weights = xp.ones_like(batch.targets[:, :1]) if batch.weights is None else batch.weights
-        directions = loss_gradient(forward, terms, batch.processes.sum(xp.sum(weights, keepdims=True)) + TINY)
-        rate = state.pace * (self.rate(state.step) if callable(self.rate) else self.rate or 0.0)
-
-        wanted = n * (bool(self.momentum) + bool(self.adam))
-        if state.moments and len(state.moments) != wanted:
+        xp, n_packages = cascade.backend.xp, len(cascade.packages)
+        # The state holds each package's mean gradient if there is momentum, and then its mean square for Adam.
+        n_moments = n_packages * (bool(self.momentum) + bool(self.adam))
+        if state.moments and len(state.moments) != n_moments:
             raise ValueError("This state is from an optimizer with other settings: start with state=None.")
+        evaluation = self._evaluate(cascade, batch, state)
+        directions = gradients = _loss_gradient(evaluation)
+
         means: list[Array] = []
+        if self.momentum:
+            means = _running_average(state.moments[:n_packages], gradients, self.momentum, state.step)
+            directions = means
         squares: list[Array] = []
         if self.adam:
-            squares = _blend(state.moments[-n:], [g * g for g in directions], _ADAM_DECAY, state.step)
-        if self.momentum:
-            directions = means = _blend(state.moments[:n], directions, self.momentum, state.step)
-        if self.adam:
+            squares = _running_average(state.moments[-n_packages:], [g * g for g in gradients], _ADAM_DECAY, state.step)
             directions = [d / (xp.sqrt(square) + _ADAM_FLOOR) for d, square in zip(directions, squares, strict=True)]
+
+        rate = state.pace * self._rate_at(state.step)
         stepped = [package.weights - rate * d for package, d in zip(cascade.packages, directions, strict=True)]
-        return cascade.with_weights(stepped), Report(loss, state.next((*means, *squares)))
+        return cascade.with_weights(stepped), Report(evaluation.mean_loss, state.next((*means, *squares)))
+
+    def _rate_at(self, step: int) -> float:
+        assert self.rate is not None  # the default was filled in on construction
+        return self.rate(step) if callable(self.rate) else self.rate
 
 
-def _blend(averages: tuple[Array, ...], news: list[Array], decay: float, step: int) -> list[Array]:
+def _loss_gradient(evaluation: Evaluation) -> list[Array]:
+    """The gradient of the batch's mean loss by each package's weights."""
+    batch, xp = evaluation.batch, evaluation.cascade.backend.xp
+    row_weights = xp.ones_like(batch.targets[:, :1]) if batch.weights is None else batch.weights
+    total_weight = batch.processes.sum(xp.sum(row_weights, keepdims=True)) + TINY
+    by_outputs = evaluation.terms.gradient / total_weight
+    if evaluation.weights is not None:
+        by_outputs = by_outputs * evaluation.weights
+    every_row = xp.ones_like(by_outputs[None, :, :1].mT)
+    return evaluation.linearise(by_outputs).apply_transposed(every_row)
+
+
+def _running_average(averages: tuple[Array, ...], news: list[Array], decay: float, step: int) -> list[Array]:
     """Exponential averages, with Adam's correction for the first steps built in."""
     if not averages:
         return news

@@ -8,17 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from ...backends import Array, home_of, spans
+from ...backends import Array, Backend, ceil_div, home_of, spans
 from ...backends.placement import require_finite
 from ...model import Cascade
 from ...model.chunking import Chunking
+from ..description import checksum
 from ..losses import Loss
 from ..processes import ALONE, Processes
 from ..samplers import BlockShuffled, Sampler, Shuffled
-from ..step.batch import Batch, Pass, checked_arrays, first_basis
-from .source import Source, checksum
+from ..slopes import checked_slopes
+from ..step.batch import Batch, Pass, checked_arrays
+from ..step.weights import weight_unit
+from .predictions import Predictions
+from .source import Source
 
 _PROBE_ROWS = 512
+_PREDICTION_BYTES = 2**26
 
 
 def _is_memory_mapped(array: Any) -> bool:
@@ -32,10 +37,15 @@ def _unchanged(rows: Array) -> Array:
     return rows
 
 
+def _rows_of(array: Array | None, rows: np.ndarray) -> Array:
+    return None if array is None else home_of(array).take_rows(array, rows)
+
+
 class ArraySource(Source):
     """Checked arrays, which are converted and moved one batch at a time.
 
     Args:
+        slopes: `Slopes` or bare gradients for all rows of `inputs`, in the cascade's units. They are checked here.
         rows: The numbers of the rows to use; all if None.
         prepare_inputs: Applied to each batch of inputs where they lie; likewise `prepare_targets`.
     """
@@ -47,6 +57,7 @@ class ArraySource(Source):
         targets: Array,
         weights: Array | None,
         *,
+        slopes: Any = None,
         batch_size: int = 256,
         sampler: Sampler | None = None,
         processes: Processes = ALONE,
@@ -54,24 +65,31 @@ class ArraySource(Source):
         prepare_inputs: Callable[[Array], Array] = _unchanged,
         prepare_targets: Callable[[Array], Array] = _unchanged,
     ) -> None:
-        self._cascade, self._inputs, self._targets, self._weights = cascade, inputs, targets, weights
-        self._rows, self._processes = rows, processes
+        self._cascade, self._processes = cascade, processes
+        self._inputs, self._targets, self._weights, self._rows = inputs, targets, weights, rows
+        self._slopes = checked_slopes(slopes, cascade, inputs.shape[0])
+        self._weight_unit = weight_unit(weights, processes)
         self._prepare_inputs, self._prepare_targets = prepare_inputs, prepare_targets
         self._sampler = sampler or (BlockShuffled() if _is_memory_mapped(inputs) else Shuffled())
         self._cached: Batch | None = None
+        self._held: Batch | None = None
+
         self.n_rows = inputs.shape[0] if rows is None else len(rows)
         all_rows = sum(processes.counts(self.n_rows))
-        self.steps = -(-all_rows // batch_size)
+        self.steps = ceil_div(all_rows, batch_size)
         # Each process gives every batch its share of the rows, so all of them take the same number of steps.
-        edges = np.minimum(np.arange(self.steps + 1) * batch_size, all_rows) * self.n_rows // all_rows
-        self._sizes = np.diff(edges).tolist()
-        self.batch_rows = max(1, *self._sizes)
+        edges_of_all = np.minimum(np.arange(self.steps + 1) * batch_size, all_rows)
+        self._batch_sizes = np.diff(edges_of_all * self.n_rows // all_rows).tolist()
+        self.batch_rows = max(1, *self._batch_sizes)
+        if self._slopes is not None:
+            of_each = self._slopes.rows_of_each()
+            self.batch_slope_rows = int(np.sort(of_each if rows is None else of_each[rows])[-self.batch_rows :].sum())
 
     @classmethod
     def checked(
         cls, cascade: Cascade, loss: Loss, X: Any, T: Any, sample_weight: Any = None, **options: Any
     ) -> "ArraySource":
-        """A table of a user's arrays, checked in one pass over them."""
+        """A source of a user's arrays, checked in one pass over them. `options` are the constructor's."""
         rows, targets, weights = checked_arrays(cascade, X, T, sample_weight)
         require_finite(rows.data, "X")
         require_finite(targets, "T")
@@ -81,77 +99,117 @@ class ArraySource(Source):
                 loss.check_targets(home.xp, home.asarray(targets[span, :], cascade.dtype))
         return cls(cascade, rows.data, targets, weights, **options)
 
-    def take(self, positions: np.ndarray) -> Batch:
+    def take(self, positions: np.ndarray, *, with_slopes: bool = True) -> Batch:
         """The batch of some rows."""
-        if (cached := self._cached) is not None:
-            arrays = cached.inputs, cached.targets, cached.weights
-            take = self._cascade.backend.take_rows
-            inputs, targets, weights = (None if array is None else take(array, positions) for array in arrays)
-            return Batch(inputs, targets, weights, True, self._processes)
+        if self._cached is not None:
+            return self._cached.of_rows(self._cascade.backend, positions)
         rows = positions if self._rows is None else self._rows[positions]
-        inputs, targets, weights = (
-            None if array is None else home_of(array).take_rows(array, rows)
-            for array in (self._inputs, self._targets, self._weights)
+        return Batch.of(
+            self._cascade,
+            self._prepare_inputs(_rows_of(self._inputs, rows)),
+            self._prepare_targets(_rows_of(self._targets, rows)),
+            _rows_of(self._weights, rows),
+            slopes=self._slopes.of_rows(rows) if self._slopes and with_slopes else None,
+            weight_unit=self._weight_unit,
+            processes=self._processes,
         )
-        inputs, targets = self._prepare_inputs(inputs), self._prepare_targets(targets)
-        return Batch.of(self._cascade, inputs, targets, weights, processes=self._processes)
 
     def pieces(self, most_rows: int) -> Iterator[Batch]:
-        """All rows in order, in batches."""
-        return (self.take(np.arange(span.start, span.stop)) for span in spans(self.n_rows, most_rows))
+        """All rows in order, in batches without slopes."""
+        for span in spans(self.n_rows, most_rows):
+            yield self.take(np.arange(span.start, span.stop), with_slopes=False)
 
     def epoch(self, generator: np.random.Generator, skip: int) -> Iterator[Batch]:
-        for positions, factors in islice(self._sampler.epoch(self._sizes, generator), skip, None):
-            if not len(positions):  # a small shard's turn with no rows
+        if self._held is not None:
+            yield from [self._held][skip:]
+            return
+        for positions, factors in islice(self._sampler.epoch(self._batch_sizes, generator), skip, None):
+            if len(positions) == 0:  # a small shard's turn with no rows
                 positions, factors = np.zeros(1, dtype=np.int64), np.zeros(1)
             batch = self.take(positions)
-            if factors is not None:
-                weights = self._cascade.backend.asarray(factors[:, None], self._cascade.dtype)
-                weights = weights if batch.weights is None else weights * batch.weights
-                batch = replace(batch, weights=weights)
-            yield batch
+            yield batch if factors is None else batch.reweighted(self._cascade, factors)
 
     def probe(self) -> Batch:
-        return self.take(np.arange(0, self.n_rows, -(-self.n_rows // min(_PROBE_ROWS, 4 * self.batch_rows))))
+        n_rows = min(_PROBE_ROWS, 4 * self.batch_rows)
+        return self.take(np.arange(0, self.n_rows, ceil_div(self.n_rows, n_rows)))
 
-    def fingerprint(self) -> list[Any]:
-        sampler = {
+    def fingerprint(self) -> dict[str, Any]:
+        prepared = None
+        if self._prepare_inputs is not _unchanged:
+            with self._cascade.backend.scope():
+                prepared = self._prepare_inputs(self._inputs[: min(self._inputs.shape[0], _PROBE_ROWS), :])
+        sampler_settings = {
             name: checksum(np.atleast_1d(value))
             for name, value in vars(self._sampler).items()
             if np.asarray(value).dtype != object
         }
-        scaled = None
-        if self._prepare_inputs is not _unchanged:
-            with self._cascade.backend.scope():
-                scaled = self._prepare_inputs(self._inputs[: min(self._inputs.shape[0], _PROBE_ROWS), :])
-        data = checksum(self._inputs, self._targets, self._weights, self._rows, scaled)
-        return [data, self.batch_rows, type(self._sampler).__name__, sampler]
+        slopes = self._slopes
+        return {
+            "data": checksum(self._inputs, self._targets, self._weights, self._rows, prepared),
+            "slopes": None if slopes is None else [checksum(slopes.values, slopes.directions), slopes.weight],
+            "batch_rows": self.batch_rows,
+            "sampler": type(self._sampler).__name__,
+            "sampler_settings": sampler_settings,
+        }
 
     def cache(self, spare_bytes: int) -> int:
-        cascade, backend = self._cascade, self._cascade.backend
-        first = cascade.packages[0].constellation
-        needed = self.n_rows * (first.n_points + cascade.widths[-1] + 1) * cascade.chunking.itemsize
-        if needed > spare_bytes or _is_memory_mapped(self._inputs):
+        cascade = self._cascade
+        row_numbers = cascade.packages[0].constellation.n_points + cascade.widths[-1] + 1
+        needed = self.n_rows * row_numbers * cascade.chunking.itemsize
+        # Slopes need the inputs themselves.
+        if needed > spare_bytes or _is_memory_mapped(self._inputs) or self._slopes is not None:
             return spare_bytes
-        layout, rest = Chunking.plain(first.n_points, backend), {}
-
-        def expand(span: slice) -> Array:
-            batch = self.take(np.arange(span.start, span.stop))
-            rest[span.start] = batch.targets, batch.weights
-            return first_basis(cascade, batch.inputs).mT
-
-        pieces, join = layout.chunks(self.n_rows), backend.xp.concat
-        basis = backend.join_rows(expand, pieces, cost=layout.row_cost * pieces[0].stop)
-        basis = backend.xp.reshape(backend.xp.reshape(basis, (-1,)), basis.shape)  # makes each row contiguous
-        targets, weights = zip(*(rest[span.start] for span in pieces), strict=True)
-        self._cached = Batch(basis, join(targets), None if self._weights is None else join(weights), True)
+        batch = self._all_as_basis()
+        self._cached = replace(batch, basis=_contiguous(cascade.backend, batch.basis))
         return spare_bytes - needed
 
-    def outputs(self, cascade: Cascade) -> Batch:
-        """All rows, with the cascade's outputs (r, s) in place of their inputs."""
-        most_rows = max(cascade.chunking.chunk_rows, 2**26 // cascade.chunking.trace_bytes)
-        passes = ((Pass(cascade, batch).outputs, batch.targets, batch.weights) for batch in self.pieces(most_rows))
-        outputs, targets, weights = zip(*passes, strict=True)
-        join = cascade.backend.xp.concat
-        all_weights = None if self._weights is None else join(weights)
-        return Batch(join(outputs), join(targets), all_weights, processes=self._processes)
+    def hold(self) -> bool:
+        if self.steps > 1 or not self._sampler.only_reorders or not all(self._processes.counts(self.n_rows)):
+            return False
+        batch = self._all_as_basis()
+        slopes = None if self._slopes is None else self.take(np.arange(self.n_rows)).slopes
+        basis = _contiguous(self._cascade.backend, batch.basis.mT).mT  # the passes work along the rows
+        self._held = replace(batch, basis=basis, slopes=slopes, leftovers=[])
+        return True
+
+    def _all_as_basis(self) -> Batch:
+        """All rows, with the first package's basis in place of their inputs, and without slopes."""
+        cascade, backend = self._cascade, self._cascade.backend
+        chunking = Chunking.plain(cascade.packages[0].constellation.n_points, backend)
+        chunks = chunking.chunks(self.n_rows)
+        targets, weights = {}, {}
+
+        def basis_of(span: slice) -> Array:
+            batch = self.take(np.arange(span.start, span.stop), with_slopes=False)
+            targets[span.start], weights[span.start] = batch.targets, batch.weights
+            return batch.first_basis(cascade, slice(0, batch.n_rows)).mT
+
+        basis = backend.join_rows(basis_of, chunks, cost=chunking.row_cost * chunks[0].stop)
+        return Batch(
+            None,
+            self._joined([targets[span.start] for span in chunks]),
+            self._joined([weights[span.start] for span in chunks]),
+            basis=basis,
+            weight_unit=self._weight_unit,
+            processes=self._processes,
+        )
+
+    def outputs(self, cascade: Cascade) -> Predictions:
+        """A cascade's outputs for all rows."""
+        most_rows = max(cascade.chunking.chunk_rows, _PREDICTION_BYTES // cascade.chunking.trace_bytes)
+        outputs, targets, weights = [], [], []
+        for batch in self.pieces(most_rows):
+            outputs.append(Pass(cascade, batch).outputs)
+            targets.append(batch.targets)
+            weights.append(batch.weights)
+        return Predictions(self._joined(outputs), self._joined(targets), self._joined(weights), self._processes)
+
+    def _joined(self, pieces: list[Array]) -> Array:
+        if len(pieces) == 1 or pieces[0] is None:
+            return pieces[0]
+        return self._cascade.backend.xp.concat(pieces)
+
+
+def _contiguous(backend: Backend, matrix: Array) -> Array:
+    """The matrix with each row contiguous in memory."""
+    return backend.xp.reshape(backend.xp.reshape(matrix, (-1,)), matrix.shape)

@@ -1,25 +1,12 @@
 """What the training loop needs of its data."""
 
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ...backends import Array, spans
-from ...backends.placement import on_host
 from ..step.batch import Batch
-
-
-def checksum(*arrays: Array) -> int:
-    """A CRC of the arrays' shapes and contents, read in chunks."""
-    crc = 0
-    for array in (array for array in arrays if array is not None):
-        crc = zlib.crc32(str(tuple(array.shape)).encode(), crc)
-        for rows in spans(array.shape[0], 2**14):
-            crc = zlib.crc32(np.ascontiguousarray(on_host(array[rows, ...])).tobytes(), crc)
-    return crc
 
 
 class Source(ABC):
@@ -27,13 +14,17 @@ class Source(ABC):
 
     Attributes:
         batch_rows: The most rows that this process has in a batch.
-        steps: Batches in an epoch.
+        batch_slope_rows: Likewise for slope rows.
+        steps: The most batches in an epoch.
         drifts: Whether later batches may follow another rule than earlier ones.
+        exhausted: Whether the batches have run out for good.
     """
 
     batch_rows: int
+    batch_slope_rows = 0
     steps: int
     drifts = False
+    exhausted = False
 
     @abstractmethod
     def epoch(self, generator: np.random.Generator, skip: int) -> Iterator[Batch]:
@@ -44,8 +35,8 @@ class Source(ABC):
         """Rows on which the starting cascade and later ones are compared: fixed ones, or if it drifts, the latest."""
 
     @abstractmethod
-    def fingerprint(self) -> list[Any]:
-        """What must be the same for a run to resume."""
+    def fingerprint(self) -> dict[str, Any]:
+        """What must be the same for a run to resume, as JSON values."""
 
     def resume(self, steps: int) -> None:  # noqa: B027
         """Carry on after so many steps in all."""
@@ -53,3 +44,7 @@ class Source(ABC):
     def cache(self, spare_bytes: int) -> int:
         """Keep the first package's basis, if it fits. Returns the bytes left."""
         return spare_bytes
+
+    def hold(self) -> bool:
+        """If every batch is all the rows, give one and the same batch from now on. Returns whether it will."""
+        return False

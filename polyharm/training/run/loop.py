@@ -4,33 +4,33 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-import numpy as np
 from tqdm.auto import tqdm
 
-from ...backends import Array
 from ...errors import TrainingError, TrainingInterrupted
-from ...model import Cascade
+from ...records.cascades import cascade_record
 from ..callbacks import Callback, EarlyStopping, Metric
-from ..checkpoint import Checkpoint, Recorder, describe_start
+from ..checkpoint import Checkpoint
 from ..data.arrays import ArraySource
 from ..data.source import Source
+from ..description import agrees, checksum, describe
 from ..optimizer import Optimizer
 from ..processes import ALONE, Processes
+from ..randomness import Use, generator_for
 from ..result import Result
 from ..step.batch import Batch
 from ..step.dropout import Dropout
+from .averaging import with_latest_averaged
 from .divergence import DivergenceWatch
-
-# Step n enters the average with weight about n^8, so the average spans the last ninth of the run.
-_AVERAGE_POWER = 8
-# Going back after a bad step divides the steps' size by 4. Below this pace, the trouble is something else.
-_SLOWEST_RECOVERY = 1e-6
+from .recorder import Recorder, describe_constellations
+from .recovery import recovered, require_progress, with_fallback_noted
+from .validation import validation_scores
 
 
 @dataclass
 class Run:
-    """A run's settings, as `train` describes them, and the loop that carries it out."""
+    """A run's settings, as `train` describes them."""
 
     optimizer: Optimizer
     source: Source
@@ -49,156 +49,211 @@ class Run:
     processes: Processes = ALONE
     progress: bool | None = False
 
+    @property
+    def most_steps(self) -> float:
+        """The steps that the budgets of epochs and steps allow."""
+        return min(self.epochs * self.source.steps, self.steps)
+
     def execute(self, result: Result) -> Result:
         """Train on from `result`, or from the checkpoint if there is one."""
-        cascade = result.latest
-        spare_bytes = self.optimizer.spare_memory(cascade, self.source.batch_rows)
-        if self.processes.size > 1 and len(set(self.processes.gather(str(self._settings(result))))) > 1:
-            raise ValueError("The processes differ in their starting cascade or settings: give all the same ones.")
-        self._recorder = self.checkpoint and self._open_checkpoint(self.checkpoint, result)
+        cascade, source = result.latest, self.source
+        spare_bytes = self.optimizer.spare_memory(cascade, source.batch_rows, source.batch_slope_rows)
+        if self.processes.size > 1:
+            self._require_agreement(result)
+        recorder = None if self.checkpoint is None else self._recorder(self.checkpoint, result)
         with cascade.backend.scope(own_threads=True):
+            # Steps that check themselves on one fixed batch can hand their work on, and can't diverge.
+            batch_is_held = self.optimizer.checks_its_steps and not self.dropout and source.hold()
             # A run that may be resumed always caches, so that a longer budget doesn't change its rounding.
-            if self._recorder or min(self.epochs * self.source.steps, self.steps) > self.source.steps:
-                spare_bytes = self.source.cache(spare_bytes)
+            if recorder or self.most_steps > source.steps:
+                if not batch_is_held:
+                    spare_bytes = source.cache(spare_bytes)
                 if self.validation:
                     self.validation.cache(spare_bytes)
-            self._dropout = Dropout(cascade, self.dropout, self.seed) if self.dropout else None
-            self._watch = DivergenceWatch(cascade, self.optimizer.loss, self.source)
-        self._result = self._recorder.restore(result) if self._recorder else result
-        self.source.resume(self._result.steps)
+            loop = _Loop(self, result, recorder, batch_is_held)
+        return loop.finish()
+
+    def _settings(self, start: Result) -> dict[str, Any]:
+        """What processes must share, and a resumed run must repeat, but for the data."""
+        state = start.state
+        values = checksum(*(package.weights for package in start.latest.packages), *state.moments)
+        rules = {
+            "seed": self.seed,
+            "average": bool(self.average),
+            "dropout": self.dropout,
+            "recover": bool(self.recover),
+            "early_stopping": self.early_stopping,
+            "state": {"step": state.step, "seed": state.seed, "pace": state.pace, "ratios": state.ratios},
+        }
+        return {"start": values, "optimizer": describe(self.optimizer), "training": describe(rules)}
+
+    def _require_agreement(self, start: Result) -> None:
+        own = [self._settings(start), describe_constellations(cascade_record(start.latest))]
+        if not all(agrees(own, other) for other in self.processes.gather(own)):
+            raise ValueError("The processes differ in their starting cascade or settings: give all the same ones.")
+
+    def _recorder(self, checkpoint: Checkpoint, start: Result) -> Recorder:
+        validation = None if self.validation is None else self.validation.fingerprint()
+        data = self.processes.gather({"training": self.source.fingerprint(), "validation": validation})
+        settings = self._settings(start) | {"data": data}
+        return Recorder(checkpoint, start, settings, self.optimizer.schedule, self.processes)
+
+
+class _Loop:
+    """One execution of a run.
+
+    Attributes:
+        result: The run so far. It is replaced in one assignment, so that Ctrl-C always finds a whole step.
+    """
+
+    def __init__(self, run: Run, start: Result, recorder: Recorder | None, batch_is_held: bool) -> None:
+        self.run, self.result = run, start
+        self._recorder, self._batch_is_held = recorder, batch_is_held
+        self._backend = start.latest.backend
+        self._dropout = Dropout(start.latest, run.dropout, run.seed) if run.dropout else None
+        self._watch = DivergenceWatch(start.latest, run.optimizer.loss, run.source)
+
+    def finish(self) -> Result:
+        """Train to the end, from the checkpoint if there is one."""
+        if self._recorder:
+            self.result = self._recorder.restore()
+        self.run.source.resume(self.result.steps)
+        self._origin = time.perf_counter() - self.result.seconds
         try:
-            self._loop()
+            with self._progress_bar() as bar:
+                reason = self._run_epochs(bar)
+            return self._concluded(reason)
         except KeyboardInterrupt:
             if self._recorder:
-                self._recorder.save(self._result)
-            raise TrainingInterrupted(replace(self._result, stopped="interrupted")) from None
-        except (TrainingError, MemoryError) as error:
-            error.cascade = self._watch.last_good  # type: ignore[union-attr]
+                self._recorder.save(self.result)
+            raise TrainingInterrupted(replace(self.result, stopped="interrupted")) from None
+        except (TrainingError, *self._backend.memory_errors) as error:
+            error.cascade = self._watch.last_good  # type: ignore[attr-defined]
             raise
-        return self._result
 
-    def _loop(self) -> None:
-        total = min(self.epochs * self.source.steps, self.steps)
-        hidden = True if self.processes.rank else None if self.progress is None else not self.progress
-        self._origin = time.perf_counter() - self._result.seconds
-        with tqdm(
-            total=None if total == math.inf else total, initial=self._result.steps, unit="step", disable=hidden
-        ) as bar:
-            while not (reason := self._result.stopped or self._spent_budget() or self._take_steps(bar)):
-                self._result = self._end_epoch(self._result)
-                bar.set_postfix({k: v for k, v in self._result.history[-1].items() if k not in ("step", "seconds")})
+    def _progress_bar(self) -> tqdm:
+        run = self.run
+        if run.processes.rank > 0:
+            hidden = True
+        elif run.progress is None:
+            hidden = None  # tqdm then shows it only on a terminal
+        else:
+            hidden = not run.progress
+        total = None if run.most_steps == math.inf else run.most_steps
+        return tqdm(total=total, initial=self.result.steps, unit="step", disable=hidden)
+
+    def _run_epochs(self, bar: tqdm) -> str:
+        """Returns why the run ended."""
+        while True:
+            reason = self.result.stopped or self._spent_budget()
+            if reason is None:
+                reason = self._take_steps(bar)
+            if reason is not None:
+                return reason
+            self.result = self._end_epoch(self.result)
+            if not bar.disable:
+                scores = self.result.history[-1]
+                bar.set_postfix({name: score for name, score in scores.items() if name not in ("step", "seconds")})
+
+    def _concluded(self, reason: str) -> Result:
+        result = self.result
         # Saved before a part of an epoch is closed, so that a larger budget can carry on with it.
         if self._recorder:
-            self._recorder.save(self._result)
-        result = self._end_epoch(self._result) if self._result.position else self._result
+            self._recorder.save(result)
+        if result.position > 0:
+            result = self._end_epoch(result)
         self._watch.conclude(result.cascade)
-        self._result = replace(result, stopped=reason)
+        require_progress(result, self._watch)
+        return replace(result, stopped=reason)
 
     def _spent_budget(self) -> str | None:
-        if len(self._result.history) >= self.epochs:
+        run, result = self.run, self.result
+        if len(result.history) >= run.epochs:
             return "epochs"
-        if self._result.steps >= self.steps:
+        if result.steps >= run.steps:
             return "steps"
-        if self.seconds < math.inf and any(self.processes.counts(self._result.seconds >= self.seconds)):
+        if run.seconds < math.inf and any(run.processes.counts(result.seconds >= run.seconds)):
             return "seconds"
         return None
 
     def _take_steps(self, bar: tqdm) -> str | None:
         """Finish the epoch, or return the reason why not."""
-        result = self._result
-        generator = np.random.default_rng([self.seed, result.state.step - result.position, 0, self.processes.rank])
-        with result.latest.backend.scope(own_threads=True):
-            for batch in self.source.epoch(generator, result.position):
-                # One assignment, so that Ctrl-C always finds a whole step.
-                self._result = self._step(self._result, batch)
+        run, source = self.run, self.run.source
+        epochs_first_step = self.result.state.step - self.result.position
+        generator = generator_for(Use.ROW_ORDER, run.seed, epochs_first_step, run.processes.rank)
+        with self._backend.scope(own_threads=True):
+            for batch in source.epoch(generator, self.result.position):
+                self.result = self._step(self.result, batch)
                 bar.update()
                 if self._recorder:
-                    self._recorder.save_if_due(self._result)
-                if self._result.position < self.source.steps and (reason := self._spent_budget()):
+                    self._recorder.save_if_due(self.result)
+                reason = self._spent_budget() if self.result.position < source.steps else None
+                if reason is not None:
                     return reason
-        return None if self._result.position >= self.source.steps else "data"
+        return "data" if source.exhausted else None
 
     def _step(self, result: Result, batch: Batch) -> Result:
-        steps, rows = result.steps + 1, sum(self.processes.counts(batch.inputs.shape[0]))
-        result = replace(result, steps=steps, position=result.position + 1)
+        run = self.run
+        counters: dict[str, Any] = {"steps": result.steps + 1, "position": result.position + 1}
         try:
-            thinned = self._dropout.apply(batch, result.state.generator(3)) if self._dropout else batch
-            latest, report = self.optimizer.advance(result.latest, thinned, result.state)
-            self._watch.observe(result.latest, batch, report.loss, eager=self.recover)
+            used = batch
+            if self._dropout:
+                used = self._dropout.apply(batch, result.state.generator(Use.DROPOUT))
+            latest, report = run.optimizer.advance(result.latest, used, result.state)
+            if self._batch_is_held:
+                self._watch.accept(latest)
+            else:
+                self._watch.observe(result.latest, batch, report.loss, eager=run.recover)
         except TrainingError as error:
-            return self._recovered(replace(result, state=result.state.next()), error)
-        average = None
-        if self.average:
-            share = (_AVERAGE_POWER + 1) / (report.state.step + _AVERAGE_POWER)
-            average = _blend(result.average or latest, latest, share)
-        return replace(
+            if not run.recover:
+                raise
+            state = result.state.next(ratios=result.state.ratios)
+            return recovered(replace(result, state=state, seconds=self._seconds(), **counters), self._watch, error)
+
+        if run.recover:
+            result = with_fallback_noted(result, report.loss)
+        n_rows = sum(run.processes.counts(batch.n_rows))
+        result = replace(
             result,
             latest=latest,
             state=report.state,
-            average=average,
-            seconds=time.perf_counter() - self._origin,
-            loss_sum=result.loss_sum + rows * report.loss,
-            rows_seen=result.rows_seen + rows,
+            seconds=self._seconds(),
+            loss_sum=result.loss_sum + n_rows * report.loss,
+            rows_seen=result.rows_seen + n_rows,
+            idle_steps=result.idle_steps + 1 if latest is result.latest else 0,
+            average=result.average if run.average else None,
+            **counters,
         )
-
-    def _recovered(self, result: Result, error: TrainingError) -> Result:
-        """Back at the best cascade, with smaller steps. Raises `error` if that is not wanted or hasn't helped."""
-        if not self.recover or result.state.pace < _SLOWEST_RECOVERY:
-            raise error
-        state = replace(result.state, pace=result.state.pace / 4, moments=())
-        return replace(result, latest=result.best or self._watch.start, average=None, state=state)
+        return with_latest_averaged(result) if run.average else result
 
     def _end_epoch(self, result: Result) -> Result:
-        if self.recover:
+        run = self.run
+        if run.recover:
             try:
                 self._watch.conclude(result.current)
             except TrainingError as error:
-                result = self._recovered(result, error)
-        loss = result.loss_sum / result.rows_seen if result.rows_seen else math.nan
-        scores = self._validate(result.current, self.validation) if self.validation else {}
-        seconds = time.perf_counter() - self._origin
-        record = {"epoch": len(result.history) + 1, "step": result.steps, "seconds": seconds, "loss": loss} | scores
-        result = replace(
-            result, history=[*result.history, record], seconds=seconds, position=0, loss_sum=0.0, rows_seen=0
-        )
-        if self.early_stopping:
-            result = self.early_stopping.review(result)
-        wishes = [callback(result) for callback in self.callbacks]
-        if any(self.processes.counts(any(wishes))):
-            return replace(result, stopped="callback")
+                result = recovered(result, self._watch, error)
+        history = [*result.history, self._record(result)]
+        result = replace(result, history=history, seconds=history[-1]["seconds"], position=0, loss_sum=0.0, rows_seen=0)
+
+        if result.idle_steps >= run.source.steps and not run.source.drifts:
+            result = replace(result, stopped="converged")
+        if run.early_stopping:
+            result = run.early_stopping.review(result)
+        wishes_to_stop = [callback(result) for callback in run.callbacks]
+        if any(run.processes.counts(any(wishes_to_stop))):
+            result = replace(result, stopped="callback")
         return result
 
-    def _validate(self, cascade: Cascade, validation: ArraySource) -> dict[str, float]:
-        backend = cascade.backend
-        with backend.scope(own_threads=True):
-            rows = validation.outputs(cascade)
-            terms = self.optimizer.loss.evaluate(backend.xp, rows.inputs, rows.targets)
-            scores = {"validation_loss": rows.mean(backend, terms.value)}
-            for name, metric in self.metrics.items():
-                pairs = self.processes.gather((float(metric(rows.inputs, rows.targets)), validation.n_rows))
-                values, counts = zip(*pairs, strict=True)
-                scores[f"validation_{name}"] = (
-                    values[0] if len(pairs) == 1 else float(np.average(values, weights=counts))
-                )
-        return scores
+    def _record(self, result: Result) -> dict[str, float]:
+        """The history's entry for the epoch that has just ended."""
+        run = self.run
+        loss = result.loss_sum / result.rows_seen if result.rows_seen else math.nan
+        scores = {}
+        if run.validation:
+            scores = validation_scores(result.current, run.validation, run.optimizer.loss, run.metrics)
+        epoch = len(result.history) + 1
+        return {"epoch": epoch, "step": result.steps, "seconds": self._seconds(), "loss": loss, **scores}
 
-    def _settings(self, start: Result) -> dict[str, object]:
-        """What processes must share, and a resumed run must repeat."""
-        rules = [self.seed, self.average, self.dropout, self.recover, repr(self.early_stopping)]
-        return describe_start(start, self.optimizer) | {"training settings": rules}
-
-    def _open_checkpoint(self, checkpoint: Checkpoint, start: Result) -> Recorder:
-        data = self.processes.gather([self.source.fingerprint(), self.validation and self.validation.fingerprint()])
-        return Recorder(checkpoint, self._settings(start) | {"data or batches": data}, self.processes)
-
-
-def _blend(average: Cascade, latest: Cascade, share: float) -> Cascade:
-    def blended(old: Array, new: Array) -> Array:
-        change = new - old
-        change *= share
-        change += old
-        return change
-
-    return latest.with_weights(
-        blended(a.weights, b.weights) for a, b in zip(average.packages, latest.packages, strict=True)
-    )
+    def _seconds(self) -> float:
+        return time.perf_counter() - self._origin

@@ -1,14 +1,15 @@
-"""The paper's way (30): factorise the r × r system."""
+"""The paper's way (30): factorise the N × N system."""
 
 from ...backends import Array
-from .system import Inverse, System
+from .refinement import refined
+from .system import Solve, System
 
 
-def cholesky(system: System, budget: int) -> Inverse:
+def cholesky(system: System, budget: int) -> Solve:
     """Solve by Cholesky's factorisation."""
-    solve = system.problem.backend.cholesky(system.gram(), system.alpha)
+    by_factor = system.problem.backend.cholesky(system.matrices.dual(), system.alpha)
 
     def inverse(right: Array, goal: Array) -> tuple[Array, int]:
-        return solve(right.mT).mT, 0
+        return by_factor(right.mT).mT, 0
 
-    return inverse
+    return refined("cholesky", system, inverse)

@@ -7,7 +7,8 @@ from ...backends import Array
 from ...model.kernel import TINY
 from ..step.problem import LinearProblem
 from .preconditioner import nystrom
-from .system import Inverse, System
+from .refinement import Inverse, refined
+from .system import Solve, System
 
 
 def stiffness(problem: LinearProblem, alpha: Array) -> float:
@@ -20,18 +21,19 @@ def stiffness(problem: LinearProblem, alpha: Array) -> float:
 def expected_iterations(trace_over_alpha: float, tol: float) -> int:
     """A guess at the iterations needed without a preconditioner."""
     # A fit to cascades of 3 to 100 packages, with ratios from 2 to 20,000. NaN and overflow give the cap.
-    return round(min(1e4, 1.8 * trace_over_alpha**0.4 + 1) * math.log(tol) / math.log(1e-4)) + 1
+    for_four_digits = min(1e4, 1.8 * trace_over_alpha**0.4 + 1)
+    return round(for_four_digits * math.log(tol) / math.log(1e-4)) + 1
 
 
-def dense(system: System, budget: int) -> Inverse:
+def dense(system: System, budget: int) -> Solve:
     """Form J Jᵀ, then iterate on it."""
-    system.gram()
-    return _iterate(system, budget, None)
+    system.matrices.dual()
+    return refined("cg", system, _iterate(system, budget, None))
 
 
-def matrix_free(system: System, budget: int) -> Inverse:
+def matrix_free(system: System, budget: int) -> Solve:
     """Iterate on products with J and Jᵀ."""
-    return _iterate(system, budget, nystrom(system))
+    return refined("matrix_free", system, _iterate(system, budget, nystrom(system)))
 
 
 def _iterate(system: System, budget: int, precondition: Callable[[Array], Array] | None) -> Inverse:
@@ -42,19 +44,27 @@ def _iterate(system: System, budget: int, precondition: Callable[[Array], Array]
     def inverse(right: Array, goal: Array) -> tuple[Array, int]:
         nonlocal budget
         solution, residual = xp.zeros_like(right), right
-        squared, direction, previous, spent = dot(right, right), None, None, 0
+        squared_residual = dot(right, right)
+        direction = previous_energy = None
+        spent = 0
         while spent < budget:
             spent += 1
-            descent = residual if precondition is None else precondition(residual)
+            if precondition is None:
+                descent, energy = residual, squared_residual
+            else:
+                descent = precondition(residual)
+                energy = dot(residual, descent)
             # TINY lets a copy whose residual is zero idle while the others finish.
-            energy = (squared if precondition is None else dot(residual, descent)) + TINY
-            direction = descent if direction is None else descent + energy / previous * direction
+            energy = energy + TINY
+            direction = descent if direction is None else descent + energy / previous_energy * direction
+            previous_energy = energy
+
             product = system.times(direction)
             length = energy / (dot(direction, product) + TINY)
             solution += length * direction
             residual = residual - length * product
-            previous, squared = energy, dot(residual, residual)
-            if spent % backend.check_every == 0 and not xp.any(squared > goal):
+            squared_residual = dot(residual, residual)
+            if spent % backend.check_every == 0 and not xp.any(squared_residual > goal):
                 break
         budget -= spent
         return solution, spent

@@ -1,91 +1,101 @@
-"""Runs a plan, and accepts an answer only on its true residual."""
+"""Runs a plan: groups of copies, one solver after another, and float64 where float32 falls short."""
 
-import math
-from typing import NamedTuple
+from collections.abc import Sequence
+
+import numpy as np
 
 from ...backends import Array, spans
-from ...model.kernel import TINY
 from ..step.problem import LinearProblem
 from .plan import SOLVERS, Plan
-from .system import System
-
-# Rounds of solving for the remaining residual, which recover digits that rounding lost.
-_MOST_ROUNDS = 4
+from .system import Matrices, Solution, SolverStatistics, System
 
 
-class SolverStatistics(NamedTuple):
-    """How a solve went, for its worst copy.
+class Solver:
+    """Solves (J Jᵀ + αI) x = b for each copy of one problem, to a relative residual of `tol`.
 
-    Attributes:
-        name: The solver that gave the answer.
-        iterations: Conjugate-gradient iterations, including any before it gave way.
-        residual: ‖b − (J Jᵀ + αI) x‖ / ‖b‖.
-        converged: Whether that is within the tolerance.
-        promoted: Whether a float32 system had to be solved in float64.
+    Args:
+        reused: Whether it will be asked again. The Gram matrices are then kept, if the plan has room for them.
     """
 
-    name: str
-    iterations: int
-    residual: float
-    converged: bool
-    promoted: bool = False
+    def __init__(self, problem: LinearProblem, plan: Plan, tol: float, *, reused: bool = False) -> None:
+        self._problem, self._plan, self._tol = problem, plan, tol
+        self._groups = spans(problem.copies, plan.group)
+        self._keeps_matrices = reused and plan.holds_all_copies
+        #: By the first copy of a group, and whether they are promoted to float64.
+        self._kept: dict[tuple[int, bool], Matrices] = {}
+        if len(self._groups) > 1 and plan.attempts[0].solver in ("cholesky", "cg"):
+            problem.share_first_gram()
 
+    def solve(self, right: Array, alpha: Array, needed: np.ndarray | None = None) -> Solution:
+        """The solution for b (c, 1, N) and α (c, 1, 1). Copies that are not `needed` (c,) may be left at zero."""
+        if len(self._groups) == 1:
+            return self._solve_group(self._groups[0], right, alpha)
 
-class Solution(NamedTuple):
-    """x = β / 2 as (c, 1, r), ΔY = Jᵀx, and the statistics."""
+        def solve_if_needed(copies: slice) -> Solution:
+            if needed is None or needed[copies].any():
+                return self._solve_group(copies, right[copies, ...], alpha[copies, ...])
+            return self._zeros(right[copies, ...])
 
-    dual: Array
-    changes: list[Array]
-    statistics: SolverStatistics
+        plan = self._plan
+        parts: list[Solution] = []
+        for start in range(0, len(self._groups), plan.concurrent_groups):
+            together = self._groups[start : start + plan.concurrent_groups]
+            parts += self._problem.backend.map(solve_if_needed, together, cost=plan.call_cost)
+        return self._joined(parts)
 
-
-def solve(problem: LinearProblem, right: Array, alpha: Array, tol: float, plan: Plan) -> Solution:
-    """Solve (J Jᵀ + αI) x = right for each copy, to a relative residual of `tol`."""
-    backend, xp = problem.backend, problem.backend.xp
-    groups = spans(problem.copies, plan.group)
-
-    def solve_group(copies: slice) -> Solution:
-        part, part_right, part_alpha = problem.select(copies), right[copies, ...], alpha[copies, ...]
-        solution = _attempt(System(part, part_alpha), part_right, tol, plan)
-        if solution.statistics.converged or right.dtype == xp.float64 or not plan.float64_fits:
+    def _solve_group(self, copies: slice, right: Array, alpha: Array) -> Solution:
+        backend = self._problem.backend
+        solution = self._attempt(System(self._matrices(copies, promoted=False), alpha), right)
+        if solution.statistics.converged or right.dtype == backend.xp.float64 or not self._plan.float64_fits:
             return solution
-        system = System(part.in_float64(), backend.asarray(part_alpha, "float64"))
-        dual, changes, statistics = _attempt(system, backend.asarray(part_right, "float64"), tol, plan)
-        dual, *changes = (backend.asarray(array, "float32") for array in (dual, *changes))
-        return Solution(dual, changes, statistics._replace(promoted=True))
+        system = System(self._matrices(copies, promoted=True), backend.asarray(alpha, "float64"))
+        solution = self._attempt(system, backend.asarray(right, "float64"))
+        return Solution(
+            backend.asarray(solution.dual, "float32"),
+            [backend.asarray(change, "float32") for change in solution.changes],
+            solution.statistics._replace(promoted=True),
+        )
 
-    if len(groups) == 1:
-        return solve_group(groups[0])
-    if plan.attempts[0][0] in ("cholesky", "cg"):
-        problem.share_first_gram()
-    parts: list[Solution] = []
-    for start in range(0, len(groups), plan.lanes):
-        parts += backend.map(solve_group, groups[start : start + plan.lanes], cost=plan.cost)
-    duals, changes, statistics = zip(*parts, strict=True)
-    worst = max(statistics, key=lambda s: (not s.converged, s.promoted, s.name != plan.attempts[0][0], s.iterations))
-    return Solution(
-        xp.concat(duals, axis=0),
-        [xp.concat(pieces, axis=0) for pieces in zip(*changes, strict=True)],
-        worst._replace(residual=max(s.residual for s in statistics)) if worst.converged else worst,
-    )
+    def _matrices(self, copies: slice, *, promoted: bool) -> Matrices:
+        key = copies.start, promoted
+        if key in self._kept:
+            return self._kept[key]
+        problem = self._problem.select(copies)
+        # The plan leaves room for one group in float64, not for all.
+        reused = self._keeps_matrices and (not promoted or len(self._groups) == 1)
+        matrices = Matrices(problem.in_float64() if promoted else problem, reused=reused)
+        if reused:
+            self._kept[key] = matrices
+        return matrices
 
-
-def _attempt(system: System, right: Array, tol: float, plan: Plan) -> Solution:
-    problem, xp = system.problem, system.problem.backend.xp
-    squared_length = problem.dot(right, right) + TINY
-    goal = (0.9 * tol) ** 2 * squared_length
-    iterations = 0
-    for name, budget in plan.attempts:
-        inverse = SOLVERS[name](system, budget)
-        dual, residual, error = None, right, math.inf
-        for _ in range(_MOST_ROUNDS):
-            correction, spent = inverse(residual, goal)
-            iterations += spent
-            dual = correction if dual is None else dual + correction
-            residual = right - system.times(dual)
-            previous, error = error, math.sqrt(float(xp.max(problem.dot(residual, residual) / squared_length)))
-            if not tol < error < 0.5 * previous:  # done, stalled or NaN
+    def _attempt(self, system: System, right: Array) -> Solution:
+        """The answer of the plan's first solver that converges, or else of its last."""
+        iterations = 0
+        for name, budget in self._plan.attempts:
+            solution = SOLVERS[name](system, budget)(right, self._tol)
+            iterations += solution.statistics.iterations
+            if solution.statistics.converged:
                 break
-        if error <= tol:
-            break
-    return Solution(dual, system.changes(dual), SolverStatistics(name, iterations, error, error <= tol))
+        return Solution(solution.dual, solution.changes, solution.statistics._replace(iterations=iterations))
+
+    def _zeros(self, right: Array) -> Solution:
+        backend = self._problem.backend
+        changes = [
+            backend.xp.zeros((right.shape[0], *shape), dtype=right.dtype, device=backend.device)
+            for shape in self._problem.shapes
+        ]
+        statistics = SolverStatistics(self._plan.attempts[0].solver, 0, 0.0, True)
+        return Solution(backend.xp.zeros_like(right), changes, statistics)
+
+    def _joined(self, parts: Sequence[Solution]) -> Solution:
+        """The groups' solutions as one, with the statistics of the group that had most trouble."""
+        join, planned = self._problem.backend.xp.concat, self._plan.attempts[0].solver
+
+        def trouble(statistics: SolverStatistics) -> tuple[bool, bool, bool, int]:
+            return not statistics.converged, statistics.promoted, statistics.name != planned, statistics.iterations
+
+        worst = max((part.statistics for part in parts), key=trouble)
+        if worst.converged:
+            worst = worst._replace(residual=max(part.statistics.residual for part in parts))
+        by_package = zip(*(part.changes for part in parts), strict=True)
+        return Solution(join([part.dual for part in parts]), [join(changes) for changes in by_package], worst)

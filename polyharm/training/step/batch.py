@@ -1,19 +1,19 @@
 """The rows of one step, and a cascade's pass over them."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ...backends import Array, Backend, home_of
-from ...backends.placement import admit, first_nonfinite, require_finite
-from ...errors import DivergenceError
+from ...backends import Array, Backend
 from ...model import Cascade, walk
-from ...model.input_rows import InputRows, float_dtype
-from ..losses import Loss, LossTerms
+from ...model.input_rows import InputRows
 from ..processes import ALONE, Processes
-from .problem import Block, LinearProblem
+from ..slopes import Slopes
+from .block import Block
+from .problem import LinearProblem
+from .slope_rows import SlopeRows
+from .weights import checked_weights
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,49 +21,79 @@ class Batch:
     """Rows on a cascade's backend, in its dtype.
 
     Attributes:
-        inputs: X (r, n), or the first package's basis (r, k) if `expanded`.
+        inputs: X (r, n), or None if there is a `basis` instead.
         targets: T (r, s).
-        weights: (r, 1), or None for ones.
+        weights: The rows' weights (r, 1), or None for ones.
+        basis: The first package's H (r, k), if that has been formed already.
+        slopes: The known slopes, if there are any.
+        weight_unit: What the user's weights were divided by.
         processes: Those that share the batch, each with its own rows.
+        leftovers: If the batch will be used again, a place for a step to leave work that the next can use.
     """
 
-    inputs: Array
+    inputs: Array | None
     targets: Array
     weights: Array | None = None
-    expanded: bool = False
+    _: KW_ONLY
+    basis: Array | None = None
+    slopes: SlopeRows | None = None
+    weight_unit: float = 1.0
     processes: Processes = ALONE
+    leftovers: list[Any] | None = None
 
     @classmethod
-    def of(cls, cascade: Cascade, inputs: Array, targets: Array, weights: Array | None, **extra: Any) -> "Batch":
-        """Move checked rows to the cascade."""
+    def of(
+        cls,
+        cascade: Cascade,
+        inputs: Array,
+        targets: Array,
+        weights: Array | None,
+        *,
+        slopes: Slopes | None = None,
+        weight_unit: float = 1.0,
+        processes: Processes = ALONE,
+    ) -> "Batch":
+        """Move checked rows to the cascade, and divide their `weights` (r,) by `weight_unit`."""
         place, dtype = cascade.backend.asarray, cascade.dtype
-        weights = None if weights is None else place(weights, dtype)[:, None]
-        return cls(place(inputs, dtype), place(targets, dtype), weights, **extra)
+        if weights is not None:
+            if weight_unit != 1:
+                weights = place(weights, "float64") / weight_unit
+            weights = place(weights, dtype)[:, None]
+        slope_rows = None if slopes is None else SlopeRows.of(cascade, inputs, weights, slopes)
+        inputs, targets = place(inputs, dtype), place(targets, dtype)
+        return cls(inputs, targets, weights, slopes=slope_rows, weight_unit=weight_unit, processes=processes)
 
-    def mean(self, backend: Backend, terms: Array) -> float:
-        """The weighted mean, over all processes' rows, of each row's sum of `terms` (r, m)."""
-        xp = backend.xp
-        if self.weights is None and self.processes.size == 1:
-            return float(xp.sum(terms)) / terms.shape[0]
-        weights = xp.ones_like(terms[:, :1]) if self.weights is None else self.weights
-        sums = self.processes.sum(xp.stack([xp.sum(terms * weights), xp.sum(weights)]))
-        weighted, weight = backend.to_host(sums).tolist()
-        return weighted / (weight or 1.0)
+    @property
+    def n_rows(self) -> int:
+        """r."""
+        rows: Array = self.inputs if self.basis is None else self.basis
+        return rows.shape[0]
 
+    @property
+    def n_slope_rows(self) -> int:
+        """The number of slope rows."""
+        return 0 if self.slopes is None else self.slopes.targets.shape[0]
 
-def checked_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array | None:
-    """`sample_weight`, checked to be (r,), finite and not negative."""
-    if sample_weight is None:
-        return None
-    weights, _ = admit(sample_weight, backend, "sample_weight")
-    if tuple(weights.shape) != (n_rows,):
-        raise ValueError(f"sample_weight has shape {tuple(weights.shape)}: give ({n_rows},), one for each row.")
-    source = home_of(weights)
-    with source.scope():
-        as_float = source.asarray(weights, float_dtype(weights))
-        if not source.xp.all((as_float >= 0) & (as_float < math.inf)):
-            raise ValueError("sample_weight has a negative, NaN or infinite entry: give weights of 0 or more.")
-    return as_float
+    def of_rows(self, backend: Backend, rows: np.ndarray) -> "Batch":
+        """Some rows of a batch that has a basis and no slopes."""
+        take = backend.take_rows
+        weights = None if self.weights is None else take(self.weights, rows)
+        return replace(self, targets=take(self.targets, rows), weights=weights, basis=take(self.basis, rows))
+
+    def reweighted(self, cascade: Cascade, factors: np.ndarray) -> "Batch":
+        """The batch with its rows' weights multiplied by `factors` (r,)."""
+        placed = cascade.backend.asarray(factors[:, None], cascade.dtype)
+        slopes = self.slopes
+        if slopes is not None:
+            slopes = slopes._replace(weights=slopes.weights * cascade.backend.take_rows(placed, slopes.owners))
+        return replace(self, weights=placed if self.weights is None else placed * self.weights, slopes=slopes)
+
+    def first_basis(self, cascade: Cascade, rows: slice) -> Array:
+        """Hᵀ (k, rows) of the first package, for some of the rows. Training never changes it."""
+        if self.basis is not None:
+            return self.basis[rows, :].mT
+        inputs: Array = self.inputs
+        return cascade.packages[0].expansion.basis(cascade.backend.transposed(inputs[rows, :]))[0]
 
 
 def checked_arrays(
@@ -74,85 +104,70 @@ def checked_arrays(
     return rows, cascade.per_output(T, rows.count, "T"), checked_weights(sample_weight, rows.count, cascade.backend)
 
 
-def first_basis(cascade: Cascade, inputs: Array) -> Array:
-    """Hᵀ (k, r) of the first package, for X (r, n) on the backend. Training never changes it."""
-    return cascade.packages[0].expansion.basis(cascade.backend.transposed(inputs))[0]
-
-
 class Pass:
-    """A forward pass over a batch, kept so that it can be walked back.
+    """A forward pass over a batch's rows, in chunks, kept so that it can be walked back.
 
     Attributes:
         outputs: (r, s).
-        weights: (r, 1), or None for ones.
     """
 
     def __init__(self, cascade: Cascade, batch: Batch) -> None:
-        self.cascade, self.batch, self.weights = cascade, batch, batch.weights
-        backend, n_rows = cascade.backend, batch.inputs.shape[0]
-        self._spans = cascade.chunking.chunks(n_rows)
+        self.cascade, self.batch = cascade, batch
+        self._spans = cascade.chunking.chunks(batch.n_rows)
         self._cost = self._spans[0].stop * cascade.chunking.row_cost
+        #: By the first row of each chunk.
         self._traces: dict[int, walk.Trace] = {}
-        self.outputs = backend.join_rows(self._forward, self._spans, cost=self._cost)
+        self.outputs = cascade.backend.join_rows(self._forward, self._spans, cost=self._cost)
 
     def _forward(self, span: slice) -> Array:
-        cascade, inputs = self.cascade, self.batch.inputs[span, :]
-        basis = inputs.mT if self.batch.expanded else first_basis(cascade, inputs)
+        cascade = self.cascade
         trace = self._traces[span.start] = []
-        return cascade.by_row(walk.forward_from_basis(cascade.stages, basis, trace))
+        return cascade.by_row(walk.forward_from_basis(cascade.stages, self.batch.first_basis(cascade, span), trace))
 
-    def score(self, loss: Loss) -> tuple[float, LossTerms]:
-        """The batch's mean loss and the loss's terms. Raises if anything is not finite."""
+    def keep(self, rows: np.ndarray) -> None:
+        """Drop all but some sorted `rows`."""
         backend = self.cascade.backend
-        terms = loss.evaluate(backend.xp, self.outputs, self.batch.targets)
-        # Zero times the outputs shows an overflow that a hinge would hide.
-        mean = self.batch.mean(backend, terms.value + 0.0 * self.outputs)
-        if not math.isfinite(mean):
-            self._explain_nonfinite()
-        return mean, terms
+        moves = []  # each chunk that keeps a row: its span now, and among the kept rows
+        for span in self._spans:
+            start, stop = np.searchsorted(rows, [span.start, span.stop]).tolist()
+            if start < stop:
+                moves.append((span, slice(start, stop)))
 
-    def _explain_nonfinite(self) -> None:
-        cascade, batch = self.cascade, self.batch
-        require_finite(batch.inputs, "X")
-        require_finite(batch.targets, "T")
-        for name, data in [("X", batch.inputs), ("T", batch.targets)]:
-            # The kernel multiplies a squared norm by its logarithm, which is below 1000.
-            if where := first_nonfinite(1e3 * cascade.backend.xp.sum(data * data, axis=1, keepdims=True)):
-                raise ValueError(f"The norm of row {where[0]} of {name} overflows {cascade.dtype}: scale it to near 1.")
-        raise DivergenceError(
-            f"The cascade's outputs overflow {cascade.dtype}. Scale the inputs to a norm near 1, "
-            "and take smaller steps: raise alpha, or lower the rate.",
-            cascade,
-        )
+        def thinned(move: tuple[slice, slice]) -> walk.Trace:
+            old, new = move
+            return _columns(backend, self._traces[old.start], rows[new] - old.start)
 
-    def keep(self, rows: np.ndarray, factors: np.ndarray) -> None:
-        """Drop all but some sorted `rows`, and multiply their weights by `factors`."""
-        backend, batch = self.cascade.backend, self.batch
-
-        def columns(item: Any, chosen: np.ndarray) -> Any:
-            if isinstance(item, list | tuple):
-                return [columns(part, chosen) for part in item]
-            return None if item is None else backend.take_columns(item, chosen)
-
-        bounds = np.searchsorted(rows, [(span.start, span.stop) for span in self._spans]).tolist()
-        pairs = [(old, slice(*new)) for old, new in zip(self._spans, bounds, strict=True) if new[0] < new[1]]
-        traces = backend.map(
-            lambda pair: columns(self._traces[pair[0].start], rows[pair[1]] - pair[0].start), pairs, cost=self._cost
-        )
-        self._spans = [new for _, new in pairs]
+        traces = backend.map(thinned, moves, cost=self._cost)
+        self._spans = [new for _, new in moves]
         self._traces = {span.start: trace for span, trace in zip(self._spans, traces, strict=True)}
         self.outputs = backend.take_rows(self.outputs, rows)
-        weights = backend.asarray(factors[:, None], self.cascade.dtype)
-        self.weights = weights if batch.weights is None else weights * backend.take_rows(batch.weights, rows)
 
-    def linearise(self, sensitivity: Array) -> LinearProblem:
-        """Walk back from G of the last package, given as (r, s). It can be done once."""
-        cascade = self.cascade
+    def linearise(self, sensitivity: Array, *, each_output: bool = False) -> LinearProblem:
+        """Walk back from G of the last package, given as (r, s). It can be done once.
+
+        A shared cascade gets one equation for a row, about the sum of its outputs times their sensitivities,
+        or with `each_output`, an equation for each of those products.
+        """
+        cascade, backend = self.cascade, self.cascade.backend
         last = cascade.by_copy(sensitivity)
+        equations_per_row = last.shape[1] if each_output else 1
 
         def backward(span: slice) -> Block:
-            factors, _ = walk.backward(cascade.stages, self._traces.pop(span.start), last[..., span])
-            return factors
+            seed = last[..., span]
+            if equations_per_row > 1:
+                identity = backend.xp.eye(equations_per_row, dtype=last.dtype, device=backend.device)
+                seed = identity[:, :, None] * seed
+            factors, _ = walk.backward(cascade.stages, self._traces.pop(span.start), seed)
+            return Block(backend, [factors], equations_per_row)
 
-        blocks = cascade.backend.map(backward, self._spans, cost=self._cost)
-        return LinearProblem(cascade.backend, blocks, self.batch.processes)
+        return LinearProblem(backend, backend.map(backward, self._spans, cost=self._cost), self.batch.processes)
+
+
+def _columns(backend: Backend, item: Any, chosen: np.ndarray) -> Any:
+    """Some entries of the last axis of every array in nested lists and tuples."""
+    if item is None:
+        return None
+    if isinstance(item, list | tuple):
+        parts = [_columns(backend, part, chosen) for part in item]
+        return item._make(parts) if hasattr(item, "_make") else parts
+    return backend.take_columns(item, chosen)

@@ -17,7 +17,9 @@ def sample_rows_by_gradient(
     """Sorted rows, drawn by the size of their loss's `gradient` (r, s), and factors that keep sums unbiased."""
     xp, n_rows = backend.xp, gradient.shape[0]
     sizes = xp.sqrt(xp.sum(gradient * gradient, axis=1))
-    sizes = backend.to_host(sizes if weights is None else sizes * weights[:, 0]).astype(np.float64) + 1e-300
+    if weights is not None:
+        sizes = sizes * weights[:, 0]
+    sizes = backend.to_host(sizes).astype(np.float64) + 1e-300  # so that zero gradients give equal chances
     chances = (1 - _UNIFORM_SHARE) * sizes / sizes.sum() + _UNIFORM_SHARE / n_rows
     draws = math.ceil(share * n_rows)
     rows, times = np.unique(systematic_draw(np.cumsum(chances), draws, generator), return_counts=True)
