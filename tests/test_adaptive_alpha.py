@@ -95,7 +95,8 @@ def test_it_fits_far_closer_than_a_fixed_ratio(outputs):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_every_weighted_loss_falls_at_every_step(backend, loss, rng):
     options = {"optimizer": adaptive(1e-5, loss=loss), "sample_weight": rng.random(len(X)), "steps": 8}
-    result = ph.train(start(backend=backend), X, targets_for(loss, 2 * T), **options)
+    with np.errstate(all="ignore"):  # a rejected try may overflow
+        result = ph.train(start(backend=backend), X, targets_for(loss, 2 * T), **options)
     history = [record["loss"] for record in result.history]
     assert (np.diff(history) < 0).all()
     assert history[-1] < 0.7 * history[0]

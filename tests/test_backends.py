@@ -158,7 +158,8 @@ def test_synchronisations_are_few_and_none_is_per_package(solver, depth):
     with CountReads() as counter:
         report = ph.GaussNewton(5.0, solver=solver).step(cascade, X, T)[1]
     iterations = report.solver.iterations
-    assert counter.reads == (3 + iterations // 8 if iterations else 2)
+    # The losses come to the host as one small array besides.
+    assert counter.reads == (2 + iterations // 8 if iterations else 1)
 
 
 def test_a_library_that_quietly_narrows_float64_is_refused():

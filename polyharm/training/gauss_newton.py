@@ -11,7 +11,7 @@ from ..errors import TrainingError
 from ..model import Cascade
 from ..model.kernel import TINY
 from .levenberg_marquardt import AlphaSearch, Position
-from .losses import Loss
+from .losses import Loss, as_loss
 from .optimizer import Optimizer, Report, State
 from .randomness import Use
 from .schedules import AdaptiveAlpha, RelativeAlpha, Schedule, ScheduledAlpha
@@ -138,7 +138,7 @@ class GaussNewton(Optimizer):
         ratios = np.array(state.ratios or [rule.ratio] * cascade.copies)
         if len(ratios) != cascade.copies:
             raise ValueError("This state is from a cascade with another number of copies: start with state=None.")
-        start = Position.of(cascade, batch, self.loss)
+        start = Position.of(cascade, batch, as_loss(self.loss))
         shares = self._shares(start.evaluation)
         tol = self.tolerance(cascade.dtype)
         iterations = _TYPICAL_TRIES * expected_iterations(shares.equations * state.pace / ratios.min(), tol)

@@ -168,8 +168,8 @@ class ArraySource(Source):
             return False
         batch = self._all_as_basis()
         slopes = None if self._slopes is None else self.take(np.arange(self.n_rows)).slopes
-        basis = _contiguous(self._cascade.backend, batch.basis.mT).mT  # the passes work along the rows
-        self._held = replace(batch, basis=basis, slopes=slopes, leftovers=[])
+        by_point = batch.first_basis(self._cascade, slice(0, self.n_rows))  # the passes work along its rows
+        self._held = replace(batch, basis=_contiguous(self._cascade.backend, by_point).mT, slopes=slopes, leftovers=[])
         return True
 
     def _all_as_basis(self) -> Batch:

@@ -119,6 +119,7 @@ class _Loop:
             self.result = self._recorder.restore()
         self.run.source.resume(self.result.steps)
         self._origin = time.perf_counter() - self.result.seconds
+        failures: tuple[type[Exception], ...] = (TrainingError, *self._backend.memory_errors)
         try:
             with self._progress_bar() as bar:
                 reason = self._run_epochs(bar)
@@ -127,7 +128,7 @@ class _Loop:
             if self._recorder:
                 self._recorder.save(self.result)
             raise TrainingInterrupted(replace(self.result, stopped="interrupted")) from None
-        except (TrainingError, *self._backend.memory_errors) as error:
+        except failures as error:
             error.cascade = self._watch.last_good  # type: ignore[attr-defined]
             raise
 
