@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -34,6 +33,9 @@ class LinearProblem:
     Args:
         blocks: J for consecutive runs of rows.
         processes: Those that share the batch, each with its own rows.
+
+    Attributes:
+        shapes: (n_out, k) of each package.
     """
 
     def __init__(self, backend: Backend, blocks: Sequence[Block], processes: Processes) -> None:
@@ -44,17 +46,10 @@ class LinearProblem:
         self._spans = _end_to_end(block.n_equations for block in blocks)
         self.n_equations = self._spans[-1].stop
         self._first_gram: Array | None = None
-
-    @cached_property
-    def shapes(self) -> list[tuple[int, int]]:
-        """(n_out, k) of each package."""
-        return [(g.shape[-2], h.shape[-2]) for h, g in self.blocks[0].terms[0]]
-
-    @cached_property
-    def _product_cost(self) -> float:
-        """The typical cost of a library call in Jv or Jᵀv."""
+        self.shapes = [(g.shape[-2], h.shape[-2]) for h, g in blocks[0].terms[0]]
+        # The typical cost of a library call in Jv or Jᵀv.
         per_row = sum(n * k + ELEMENT_COST * (n + k) / 2 for n, k in self.shapes) / len(self.shapes)
-        return self.copies * self.blocks[0].n_rows * per_row / 2
+        self._product_cost = self.copies * blocks[0].n_rows * per_row / 2
 
     # Parts of the problem
 
