@@ -92,7 +92,7 @@ def _slice(model: Any, X: Any, features: Sequence[int | str], size: int, output:
         mean = model(queries)
     elif hasattr(model, "predict_proba"):
         mean = model.predict_proba(queries)
-    elif getattr(model, "_uncertainty", True) is None:
+    elif model.predictor_.deviation is None:
         mean = model.predict(queries)
     else:
         mean, deviation = model.predict(queries, return_std=True)

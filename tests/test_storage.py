@@ -1,4 +1,3 @@
-import json
 import os
 import pickle
 import subprocess
@@ -73,12 +72,6 @@ def test_partial_fit_goes_on_after_a_load(tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", ["classifier", "regressor", "spline"])
-def test_files_of_format_1_still_open(name):
-    expected = json.loads((DATA / "format-1.json").read_text())[name]
-    assert_close(answers(ph.load(DATA / f"format-1-{name}.safetensors")), expected, 1e-3)
-
-
 def rewritten(path, **changes):
     with safetensors.safe_open(path, "numpy") as file:
         return safetensors.numpy.save(file.get_tensors(), file.metadata() | changes)
@@ -94,7 +87,7 @@ def rewritten(path, **changes):
         (lambda path: path.read_bytes()[:-1] + b"\x07", "altered"),
         (lambda path: path.read_bytes().replace(b"1000.0", b"2000.0"), "altered"),
         (lambda path: safetensors.numpy.save({"w": np.ones(3)}), "did not write it"),
-        (lambda path: rewritten(path, polyharm="2"), "version 2.*upgrade"),
+        (lambda path: rewritten(path, polyharm="3"), "version 3.*upgrade"),
     ],
 )
 def test_bad_files_are_named(tmp_path, damage, message):

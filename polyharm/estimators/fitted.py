@@ -1,8 +1,7 @@
-"""What every fitted estimator can do: evaluate, differentiate, move and be saved."""
+"""What every fitted estimator can do: evaluate, differentiate, move and be pickled."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -10,122 +9,136 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..backends import Array, Backend
+from ..backends.placement import admit, require_finite
 from ..model import Cascade
-from .inputs import read_features, require_finite_features
-from .scaling import Scaling, working_dtype
+from ..records.migrations import FORMAT_VERSION, migrate_pickle
+from .features.columns import Matrix
+from .features.scaling import Scaling
+from .predictor.fit import Fit
+from .predictor.predictor import Predictor
+from .predictor.terms import CascadeTerm
 
 
 class FittedModel(BaseEstimator):
-    """outputs = cascade_(scaling_(X)) × output_scale_ + output_offset_.
+    """A shell around one immutable `Fit`. Its outputs are a regressor's predictions or a classifier's logits.
 
-    The outputs are a regressor's predictions and a classifier's decision function.
+    A fit sets `fit_` once, at its end, so one that fails leaves the estimator as it was.
     """
 
     backend: Any
-    cascade_: Cascade
-    scaling_: Scaling
-    output_scale_: np.ndarray
-    output_offset_: np.ndarray
-    _flat: bool  # whether the one output is given without its axis
-    _output_dtype: str
+    fit_: Fit
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "cascade_")
+        return "fit_" in vars(self)
 
-    @contextmanager
-    def _unchanged_on_failure(self) -> Iterator[None]:
-        """Undo a fit that ends before it has set a new `cascade_`."""
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            if vars(self).get("cascade_") is before.get("cascade_"):
-                self.__dict__ = before
-            raise
+    @property
+    def _fit(self) -> Fit:
+        if "fit_" not in vars(self):
+            check_is_fitted(self)  # its error is an AttributeError too, so hasattr works
+        return self.fit_
 
-    def _read(self, X: Any) -> tuple[Array, Callable[[Array], Array]]:
-        if not hasattr(self, "cascade_"):
-            check_is_fitted(self)
-        return read_features(self, X, self.cascade_.backend, reset=False)
+    @property
+    def predictor_(self) -> Predictor:
+        """The fitted value, which does the predicting."""
+        return self._fit.predictor
 
-    def _cascade_for(self, data: Array) -> Cascade:
-        """The cascade in the precision of the rows: float64 rows get float64 arithmetic."""
-        return self.cascade_.astype(working_dtype(data, self.cascade_.dtype))
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns."""
+        return self.predictor_.columns.count
 
-    def _result_dtype(self, cascade: Cascade) -> str:
-        return "float64" if cascade.dtype == "float64" else self._output_dtype
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The columns' names, if they had any."""
+        names = self.predictor_.columns.names
+        if names is None:
+            raise AttributeError("This model was fitted to columns without names.")
+        return names
 
-    def _over_chunks(self, data: Array, function: Callable[[slice, Array], Array], width: int = 1) -> Array:
-        """Join ``function(span, scaled rows)`` over the rows; it holds `width` times a forward pass."""
-        cascade, backend = self._cascade_for(data), self.cascade_.backend
-        xp, layout = backend.xp, cascade.layout
-        most_rows = max(64, min(layout.chunk_rows, 4 * backend.chunk_elements // len(self.scaling_.mean)) // width)
-        pieces = layout._replace(chunk_rows=most_rows).chunks(data.shape[0])
+    @property
+    def _first_cascade_term(self) -> CascadeTerm:
+        terms = self.predictor_.cascade_terms
+        if not terms:
+            raise AttributeError("This model has no cascade: see predictor_.terms.")
+        return terms[0]
 
-        def chunk(span: slice) -> Array:
-            return function(span, self.scaling_.apply(data[span, :], backend, cascade.dtype))
+    @property
+    def cascade_(self) -> Cascade:
+        """The predictor's first cascade. Its inputs are those that `scaling_` gives."""
+        return self._first_cascade_term.function
 
-        with backend.scope():
-            result = backend.join_rows(chunk, pieces, cost=width * layout.row_cost * pieces[0].stop)
-            if not xp.all(xp.isfinite(result)):
-                require_finite_features(self, data)
-                raise ValueError("X has values so far beyond the training data that they overflow. Check their units.")
-        return result
+    @property
+    def scaling_(self) -> Scaling:
+        """The map from the columns to the inputs of `cascade_`."""
+        return self._first_cascade_term.scaling
 
-    def _in_user_units(self, cascade: Cascade, outputs: Array) -> Array:
-        place, dtype = cascade.backend.asarray, self._result_dtype(cascade)
-        return place(outputs, dtype) * place(self.output_scale_, dtype) + place(self.output_offset_, dtype)
+    def _read(self, X: Any) -> Matrix:
+        predictor = self.predictor_
+        return predictor.columns.read(X, predictor.backend, type(self).__name__)
 
-    def _evaluate(self, data: Array) -> Array:
-        """The outputs (r, s) on the backend."""
-        cascade = self._cascade_for(data)
-        return self._over_chunks(
-            data, lambda _, rows: self._in_user_units(cascade, cascade.forward(cascade.backend.transposed(rows)))
-        )
+    def _answer(self, X: Any, method: Callable[[Predictor, Array], Array]) -> Array:
+        """A predictor's result (r, s, ...) for X, shaped like y and of X's kind."""
+        rows, restore = self._read(X)
+        predictor = self.fit_.predictor
+        return restore(predictor.output_map.shaped(method(predictor, rows)))
 
-    def _shaped(self, result: Array) -> Array:
-        return result[:, 0, ...] if self._flat else result
+    def _predictions(self, X: Any, return_std: bool) -> Any:
+        """A regressor's answer to `predict`."""
+        predictions = self._answer(X, Predictor.outputs)
+        if return_std:
+            return predictions, self._answer(X, Predictor.deviations)
+        return predictions
 
     def jacobian(self, X: Any) -> Array:
         """Derivatives by X, in the user's units: (r, s, n), or (r, n) where the outputs are (r,).
 
         They are of a regressor's `predict`, and of a classifier's `decision_function`.
         """
-        data, restore = self._read(X)
-        cascade = self._cascade_for(data)
-        backend, dtype = cascade.backend, self._result_dtype(cascade)
-        scale = backend.asarray(self.output_scale_[:, None], dtype)
+        return self._answer(X, Predictor.jacobian)
 
-        def chunk(span: slice, rows: Array) -> Array:
-            by_rows = self.scaling_.pull_back(data[span, :], cascade.jacobian(rows, check_finite=False), cascade.dtype)
-            return backend.asarray(by_rows, dtype) * scale
-
-        return restore(self._shaped(self._over_chunks(data, chunk, width=2)))
+    def hessian(self, X: Any) -> Array:
+        """Second derivatives by X, in the user's units: (r, s, n, n), or (r, n, n) where the outputs are (r,)."""
+        return self._answer(X, Predictor.hessian)
 
     def vjp(self, X: Any) -> tuple[Array, Callable[[Any], Array]]:
         """The outputs, and a function from a gradient by them to the gradient (r, n) by X."""
-        data, restore = self._read(X)
-        cascade = self._cascade_for(data)
-        backend, dtype = cascade.backend, self._result_dtype(cascade)
-        data = backend.asarray(data, cascade.dtype, copy=True)
-        outputs, through_cascade = cascade.vjp(self._over_chunks(data, lambda _, rows: rows))
-        largest = float(np.max(np.abs(self.output_scale_))) or 1.0  # kept out of float32's way
+        rows, restore = self._read(X)
+        predictor = self.predictor_
+        outputs, through_predictor = predictor.vjp(rows)
 
         def pullback(cotangent: Any) -> Array:
-            cotangent = cascade.per_output(cotangent, data.shape[0], "cotangent")
-            with backend.scope():
-                seed = backend.asarray(cotangent, dtype) * backend.asarray(self.output_scale_ / largest, dtype)
-                by_rows = self.scaling_.pull_back(data, through_cascade(seed)[:, None, :], cascade.dtype)
-                return restore(backend.asarray(by_rows[:, 0, :], dtype) * largest)
+            cotangent, _ = admit(cotangent, predictor.backend, "cotangent")
+            matrix = cotangent[:, None] if cotangent.ndim == 1 else cotangent
+            if tuple(matrix.shape) != tuple(outputs.shape):
+                raise ValueError(f"cotangent has shape {tuple(cotangent.shape)}: give the shape of the outputs.")
+            require_finite(matrix, "cotangent")
+            return restore(through_predictor(matrix))
 
-        with backend.scope():
-            return restore(self._shaped(self._in_user_units(cascade, outputs))), pullback
+        return restore(predictor.output_map.shaped(outputs)), pullback
 
     def to(self, backend: str | Backend) -> Self:
         """A copy of this estimator on another backend."""
         moved = copy.copy(self)
         moved.backend = backend
-        for name, value in vars(self).items():
-            if isinstance(value, Cascade):
-                setattr(moved, name, value.to(backend))
+        if self.__sklearn_is_fitted__():
+            moved.fit_ = self.fit_.to(backend)
         return moved
+
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(vars(self))  # the fit is immutable, so it needs no trip through its record
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        fit = state.pop("fit_", None)
+        if fit is not None:
+            state["$fit"] = {"version": FORMAT_VERSION, "backend": fit.predictor.backend, "record": fit.record()}
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(migrate_pickle(state))
+        stored = state.pop("$fit", None)
+        self.__dict__.update(state)
+        if stored is not None:
+            self.fit_ = Fit.from_record(stored["record"], stored["backend"])

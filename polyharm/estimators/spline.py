@@ -10,14 +10,20 @@ from .._checks import one_of, positive
 from ..backends import Array, Backend
 from ..backends.placement import on_host
 from ..model import Cascade, Kernel, Package, Points
+from ..model.chunking import Chunking
+from ..model.input_rows import InputRows
 from ..model.kernel_sums import KernelSums
-from ..model.layout import Layout
 from ..model.points import group_rows
-from ..model.rows import Rows
+from .calibration.package_deviation import PackageDeviation
+from .data.inputs import choose_backend, read_real_targets, require_targets
+from .data.scores import RegressorScore
+from .features.columns import Columns
+from .features.scaling import Scaling
 from .fitted import FittedModel
-from .inputs import choose_backend, read_features, read_real_targets, require_finite_features, require_targets
-from .scaling import Scaling
-from .scores import RegressorScore
+from .predictor.fit import Fit
+from .predictor.output_map import OutputMap
+from .predictor.predictor import Predictor
+from .predictor.terms import CascadeTerm
 
 #: The kernel matrix then takes 1.8 GB.
 MOST_ROWS = 15_000
@@ -35,9 +41,6 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
             it does in SciPy's ``RBFInterpolator``. "auto" minimises the leave-one-out error.
         backend: By default where device input lies, and for host input the chosen backend.
 
-    Attributes:
-        smoothing_: The smoothing used. It is above the one given if points were too close for float64.
-        cascade_: The package, as a cascade on rows scaled into the unit ball.
     """
 
     def __init__(self, smoothing: float | str = 0.0, *, backend: str | Backend | None = None) -> None:
@@ -49,83 +52,61 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
         automatic = isinstance(self.smoothing, str) and one_of("smoothing", self.smoothing, ("auto",))
         smoothing = 0.0 if automatic else positive("smoothing", self.smoothing, or_zero=True)
         require_targets(self, y)
-        with self._unchanged_on_failure():
-            backend = choose_backend(self.backend, X)
-            data, _ = read_features(self, X, backend, reset=True)
-            if data.shape[0] > MOST_ROWS:
-                raise ValueError(
-                    f"X has {data.shape[0]} rows, and an exact spline takes at most {MOST_ROWS}. Use CascadeRegressor."
-                )
-            require_finite_features(self, data)
-            targets, self._flat = read_real_targets(y, data.shape[0], backend)
-            points, values = (np.asarray(on_host(array), dtype=np.float64) for array in (data, targets))
+        backend = choose_backend(self.backend, X)
+        columns, (data, _) = Columns.of(X, backend)
+        if data.shape[0] > MOST_ROWS:
+            raise ValueError(
+                f"X has {data.shape[0]} rows, and an exact spline takes at most {MOST_ROWS}. Use CascadeRegressor."
+            )
+        columns.require_finite(data)
+        targets, flat = read_real_targets(y, data.shape[0], backend)
+        points, values = (np.asarray(on_host(array), dtype=np.float64) for array in (data, targets))
+        if max(np.abs(points).max(), np.abs(values).max()) > 1e150:
+            raise ValueError("X or y has values whose squares overflow float64: rescale them.")
 
-            if max(np.abs(points).max(), np.abs(values).max()) > 1e150:
-                raise ValueError("X or y has values whose squares overflow float64: rescale them.")
-
-            centre = (points.min(axis=0) + points.max(axis=0)) / 2
-            radius = float(np.linalg.norm(points - centre, axis=1).max()) or 1.0
-            ones = np.ones_like(centre)
-            self.scaling_ = Scaling.of_columns(centre, ones / radius, ones, squash=False)
-            spread = values.std(axis=0)
-            self.output_offset_, self.output_scale_ = values.mean(axis=0), np.where(spread > 0, spread, 1)
-            points = (points - centre) * self.scaling_.rate
-            values = (values - self.output_offset_) / self.output_scale_
-            if automatic:  # a row given twice would predict itself
-                first, _ = group_rows(np.hstack([points, values]))
-                points, values = points[first], values[first]
-            elif smoothing == 0:
-                points, values = _merge_repeats(points, values)
-            # Our kernel is twice SciPy's r² ln r, and is applied to distances over `radius`.
-            sigma2 = self._solve(points, values, None if automatic else 2 * smoothing / radius**2, backend)
-            self.smoothing_, self._output_dtype = sigma2 * radius**2 / 2, "float64"
+        centre = (points.min(axis=0) + points.max(axis=0)) / 2
+        radius = float(np.linalg.norm(points - centre, axis=1).max()) or 1.0
+        scaling, spread = Scaling.linear(centre, np.ones_like(centre) / radius), values.std(axis=0)
+        output_map = OutputMap(np.where(spread > 0, spread, 1), values.mean(axis=0), flat, "float64")
+        points = (points - centre) * scaling.rate
+        values = (values - output_map.offset) / output_map.scale
+        if automatic:  # a row given twice would predict itself
+            first, _ = group_rows(np.hstack([points, values]))
+            points, values = points[first], values[first]
+        elif smoothing == 0:
+            points, values = _merge_repeats(points, values)
+        # Our kernel is twice SciPy's r² ln r, and is applied to distances over `radius`.
+        cascade, sigma2, amplitude = _solve(points, values, None if automatic else 2 * smoothing / radius**2, backend)
+        predictor = Predictor(columns, (CascadeTerm(scaling, cascade),), output_map, PackageDeviation(amplitude))
+        self.fit_ = Fit(predictor, {"smoothing": sigma2 * radius**2 / 2})
         return self
 
-    def _solve(self, points: np.ndarray, values: np.ndarray, sigma2: float | None, backend: Backend) -> float:
-        """Set `cascade_` from Λ = (K + σ²I)⁻¹ Y (11), and return σ²."""
-        noise_floor = 1e-16 * len(points) * Kernel().c
-        with backend.scope():
-            right = backend.asarray(values, "float64")
-            if sigma2 is None:
-                sigma2 = _least_leave_one_out(backend, _kernel_matrix(points, backend), right, 100 * noise_floor)
-            while True:
-                coefficients = backend.to_host(_factorised(points, sigma2, backend)(right[None, ...]))[0]
-                arrays = {"weights": values.T[None].copy(), "coefficients": coefficients.T[None].copy()}
-                cascade = Cascade([Package.from_host_arrays(Points(points, sigma2), arrays, backend)])
-                if np.abs(cascade(points, check_finite=False) + sigma2 * coefficients - values).max() <= _RESIDUAL:
-                    break
-                sigma2 = max(10 * sigma2, noise_floor)  # points that nearly coincide act as repeats
-        # The Gaussian process's likeliest amplitude, for `return_std`.
-        self._amplitude, self.cascade_ = np.sqrt(np.abs(np.mean(coefficients * values, axis=0))), cascade
-        return sigma2
+    @property
+    def smoothing_(self) -> float:
+        """The smoothing used. It is above the one given if points were too close for float64."""
+        return self._fit.settings["smoothing"]
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predictions shaped like y, and if `return_std`, the Gaussian process's deviation, noise included.
+        """Predictions shaped like y, and if `return_std`, the Gaussian process's deviation, noise included."""
+        return self._predictions(X, return_std)
 
-        The deviation factorises the kernel matrix again in each call, so ask for many rows at once.
-        """
-        data, restore = self._read(X)
-        predictions = restore(self._shaped(self._evaluate(data)))
-        if not return_std:
-            return predictions
-        with self.cascade_.backend.scope():
-            deviation = self._deviation()
-        return predictions, restore(self._shaped(self._over_chunks(data, lambda _, rows: deviation(rows))))
 
-    def _deviation(self) -> Callable[[Array], Array]:
-        backend, points = self.cascade_.backend, self.cascade_.packages[0].constellation
-        xp, splines = backend.xp, KernelSums(points.points, points.kernel, backend, "float64")
-        solve = _factorised(points.points, points.sigma2, backend)
-        amplitude = backend.asarray(self._amplitude * self.output_scale_, "float64")
-
-        def deviation(rows: Array) -> Array:
-            kernel = splines.kernel_matrix(rows.mT)[None, ...]
-            variance = points.kernel.c - backend.column_sums(kernel * solve(kernel))[0, ...].mT
-            # Far from the points the kernel stops being a covariance. The squared distance bounds it from below.
-            outside = xp.sqrt(xp.sum(rows * rows, axis=1, keepdims=True)) - 1
-            return xp.sqrt(xp.maximum(variance, xp.maximum(outside, 0 * outside) ** 2) + points.sigma2) * amplitude
-
-        return deviation
+def _solve(
+    points: np.ndarray, values: np.ndarray, sigma2: float | None, backend: Backend
+) -> tuple[Cascade, float, np.ndarray]:
+    """The cascade with Λ = (K + σ²I)⁻¹ Y (11), σ², and the Gaussian process's likeliest amplitude."""
+    noise_floor = 1e-16 * len(points) * Kernel().c
+    with backend.scope():
+        right = backend.asarray(values, "float64")
+        if sigma2 is None:
+            sigma2 = _least_leave_one_out(backend, _kernel_matrix(points, backend), right, 100 * noise_floor)
+        while True:
+            coefficients = backend.to_host(_factorised(points, sigma2, backend)(right[None, ...]))[0]
+            arrays = {"weights": values.T[None].copy(), "coefficients": coefficients.T[None].copy()}
+            cascade = Cascade([Package.from_host_arrays(Points(points, sigma2), arrays, backend)])
+            if np.abs(cascade(points, check_finite=False) + sigma2 * coefficients - values).max() <= _RESIDUAL:
+                return cascade, sigma2, np.sqrt(np.abs(np.mean(coefficients * values, axis=0)))
+            sigma2 = max(10 * sigma2, noise_floor)  # points that nearly coincide act as repeats
 
 
 def _merge_repeats(points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -138,8 +119,8 @@ def _merge_repeats(points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, 
 def _kernel_matrix(points: np.ndarray, backend: Backend) -> Array:
     """φ(M_CC) (9)."""
     splines = KernelSums(points, Kernel(), backend, "float64")
-    rows = Rows(backend.asarray(points, "float64"), points.shape[1], backend, "float64")
-    layout = Layout.plain(len(points), backend, depth=points.shape[1])
+    rows = InputRows(backend.asarray(points, "float64"), points.shape[1], backend, "float64")
+    layout = Chunking.plain(len(points), backend, depth=points.shape[1])
     return rows.apply(lambda x: splines.kernel_matrix(x).mT, layout, check_finite=False)
 
 

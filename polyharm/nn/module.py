@@ -32,7 +32,7 @@ class CascadeModule(torch.nn.Module):
             )
         self._function, self._n_inputs = CascadeFunction(cascade), cascade.widths[0]
         self._scaling = getattr(model, "scaling_", None)
-        self._output_map = self._scaling and (model.output_scale_, model.output_offset_, model._flat)
+        self._output_map = self._scaling and tuple(model.predictor_.output_map.record().values())[:3]
         self.values = torch.nn.ParameterList(
             torch.from_dlpack(values).contiguous() if cascade.backend.name.startswith(("torch", "cupy"))
             else torch.tensor(cascade.backend.to_host(values)).contiguous()
@@ -71,4 +71,8 @@ class _Scale(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, by_rows: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return None, ctx.scaling.pull_back(ctx.saved_tensors[0], by_rows[:, None, :], ctx.dtype)[:, 0], None
+        return (
+            None,
+            ctx.scaling.pull_back(ctx.saved_tensors[0], by_rows[:, None, :], home_of(by_rows), ctx.dtype)[:, 0],
+            None,
+        )

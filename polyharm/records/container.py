@@ -5,8 +5,11 @@ docs/saving.md describes the format.
 
 import json
 import os
+import stat
 import uuid
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,8 +18,8 @@ import safetensors
 import safetensors.numpy
 
 from ..errors import FileFormatError
+from .migrations import FORMAT_VERSION, migrate_file, require_known_version
 
-FORMAT_VERSION = 1
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
@@ -37,21 +40,25 @@ def write_tree(path: PathLike, tree: dict[str, Any]) -> None:
             return value.item()
         if not isinstance(value, np.ndarray):
             raise TypeError(f"{value!r} can't be saved.")
-        # safetensors scrambles an array that is not C-contiguous.
-        arrays[name := str(len(arrays))] = np.asarray(value, order="C")
+        name = str(len(arrays))
+        arrays[name] = np.asarray(value, order="C")  # safetensors scrambles any other order
         return {"$array": name}
 
     content = json.dumps(tree, default=refer)
     metadata = {"polyharm": str(FORMAT_VERSION), "content": content, "crc32": _checksum(content, arrays)}
-    path = Path(path).resolve()  # writes through a symbolic link
+    _replace(Path(path).resolve(), safetensors.numpy.save(arrays, metadata))  # resolved, to write through a link
+
+
+def _replace(path: Path, data: bytes) -> None:
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {path.parent}: create it first.")
+    old = _replaceable(path) if path.exists() else None
     temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with temporary.open("xb") as file:
-            if path.exists():
-                temporary.chmod(path.stat().st_mode)
-            file.write(safetensors.numpy.save(arrays, metadata))
+            if old is not None:
+                _inherit_access(temporary, old)
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
@@ -59,23 +66,59 @@ def write_tree(path: PathLike, tree: dict[str, Any]) -> None:
         temporary.unlink(missing_ok=True)
 
 
+def _replaceable(path: Path) -> os.stat_result:
+    """The status of an existing file. Raises unless it is a regular one that we may write."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(f"{path} is a folder, a pipe or a device: give the path of a regular file.")
+    os.close(os.open(path, os.O_WRONLY))  # renaming over a file would ignore its permissions
+    return status
+
+
+def _inherit_access(path: Path, old: os.stat_result) -> None:
+    if hasattr(os, "chown"):
+        # A member may set the group, but only root may give a file away.
+        with suppress(PermissionError):
+            os.chown(path, -1, old.st_gid)
+        with suppress(PermissionError):
+            os.chown(path, old.st_uid, -1)
+    path.chmod(old.st_mode)
+
+
+@contextmanager
+def blaming(path: PathLike) -> Iterator[None]:
+    """Report whatever goes wrong while a file's content is interpreted as a `FileFormatError`."""
+    try:
+        yield
+    except FileFormatError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError, SyntaxError) as error:
+        raise FileFormatError(f"{path} does not hold a model that this release knows ({error!r:.200}).") from error
+
+
 def read_tree(path: PathLike) -> dict[str, Any]:
-    """The tree in a file that `write_tree` wrote and nothing has changed since."""
+    """The tree in a file that `write_tree` wrote and nothing has changed since, in the present format."""
+    Path(path).open("rb").close()  # safetensors calls every file that it can't open missing
     try:
         with safetensors.safe_open(os.fspath(path), framework="numpy") as file:
             metadata = file.metadata() or {}
             version = metadata.get("polyharm", "")
-            if not version.isdecimal():
+            if not version.isdecimal() or len(version) > 9:
                 raise FileFormatError(f"{path} is a safetensors file, but polyharm did not write it.")
-            if int(version) != FORMAT_VERSION:
-                raise FileFormatError(
-                    f"{path} has format version {version}, and this release reads {FORMAT_VERSION}. "
-                    "If it is newer, upgrade polyharm."
-                )
-            arrays = file.get_tensors()
-    except (safetensors.SafetensorError, TypeError) as error:
+            require_known_version(int(version), str(path))
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError, AttributeError) as error:
         raise FileFormatError(f"{path} is truncated, damaged or not a polyharm file ({error}).") from error
     content = metadata.get("content", "")
     if _checksum(content, arrays) != metadata.get("crc32"):
         raise FileFormatError(f"{path} is damaged or was altered: its checksum is wrong. Use another copy.")
-    return json.loads(content, object_hook=lambda item: arrays[item["$array"]] if "$array" in item else item)
+
+    def resolve(item: dict[str, Any]) -> Any:
+        # Each array is handed out once, so a small file can't describe a large model.
+        return arrays.pop(item["$array"]) if "$array" in item else item
+
+    with blaming(path):
+        tree = json.loads(content, object_hook=resolve)
+        if not isinstance(tree["kind"], str):
+            raise TypeError("its kind is not a name")
+        return migrate_file(tree, int(version))

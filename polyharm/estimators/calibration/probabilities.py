@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.optimize import minimize
 
-from ..backends import Backend
-from ..training.losses import log_softmax
-from ..training.step.batch import Batch
+from ...backends import Backend
+from ...training.losses import log_softmax
+from ...training.step.batch import Batch
 
 
 def fit_logits(backend: Backend, held_out: Batch, usual_scale: float) -> tuple[float, float]:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..backends import Array, Backend
-from ..model import Cascade, Joined, Octahedron, Package, Points
-from ..model.constellation import Constellation
-from ..training.clustering import kmeans
+from ...backends import Array, Backend
+from ...model import Cascade, Joined, Octahedron, Package, Points
+from ...model.constellation import Constellation
+from ...training.clustering import kmeans
 
 # Rows have a norm near 1. Beyond about this, the kernel matrix can be close to singular.
 _FARTHEST_POINT = 6.0

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from ..backends import Array, Backend, backend_of, home_of, spans
-from ..backends.placement import admit, on_host
+from ...backends import Array, Backend, backend_of, home_of, spans
+from ...backends.placement import admit, on_host
 
 _CHUNK = 2**20
 
@@ -19,6 +19,8 @@ def read_labels(y: Any, n_rows: int, backend: Backend) -> Array:
             raise ValueError("y has masked labels: drop those rows.")
         # column_or_1d would turn pandas' nullable integers and booleans into floats.
         y = np.asarray(y) if getattr(y, "ndim", None) == 1 else column_or_1d(y, warn=True)
+        if y.dtype.kind == "T":  # NumPy's strings of any length
+            y = y.astype(object)
         # A column keeps the dtype "object" after its gaps are dropped.
         if y.dtype == object and y.ndim and all(isinstance(label, int | float | np.number | np.bool_) for label in y):
             y = np.array(y.tolist())
@@ -59,7 +61,8 @@ def require_classes(classes: np.ndarray) -> None:
 def encode(labels: Array, classes: np.ndarray) -> Array:
     """Each label's position in `classes`, where the labels lie."""
     found, known = distinct(labels), {label: code for code, label in enumerate(classes.tolist())}
-    if unknown := [label for label in found.tolist() if label not in known]:
+    unknown = [label for label in found.tolist() if label not in known]
+    if unknown:
         raise ValueError(
             f"y has the class {unknown[0]!r}, which is not among this model's classes {classes.tolist()}. "
             "Give every class to the first partial_fit as classes=, or fit anew."

@@ -1,10 +1,14 @@
-"""What "auto" means. The numbers were chosen on validation rows of the development data in docs/benchmarks.md."""
+"""What "auto" means for training on mini-batches.
+
+The numbers were chosen on validation rows of the development data in docs/benchmarks.md.
+"""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
 
-from ..training.callbacks import EarlyStopping
+from ...training.callbacks import EarlyStopping
+from ...training.losses import Loss, as_loss
+from .config import Config
 
 PROJECTED_WIDTH = 160
 #: The root-mean-square norm of scaled rows.
@@ -25,14 +29,26 @@ _MOST_CLASS_COPIES = 40
 _ROW_BUDGET = 3_400_000
 
 
-def is_auto(value: Any) -> bool:
-    """Whether a parameter was left to us."""
-    return isinstance(value, str) and value == "auto"
-
-
 def is_wide(n_rows: int, n_columns: int) -> bool:
     """Whether there are enough columns to want a projection, and enough rows to find one."""
     return n_columns > 2 * PROJECTED_WIDTH and n_rows > 1000
+
+
+@dataclass(frozen=True)
+class DataShape:
+    """What the automatic settings follow from.
+
+    Attributes:
+        n_rows: Training rows, over all processes.
+        n_outputs: s.
+        has_classes: Whether the outputs are classes.
+        projected: Whether the inputs are reduced to principal components.
+    """
+
+    n_rows: int
+    n_outputs: int
+    has_classes: bool
+    projected: bool
 
 
 @dataclass(frozen=True)
@@ -48,22 +64,20 @@ class Settings:
     sample: float
 
 
-def settle(options: Any, n_rows: int, n_outputs: int, projected: bool, incremental: bool, classes: bool) -> Settings:
-    """The parameters in `options`, with each "auto" replaced."""
-    outputs = options.outputs
-    if is_auto(outputs):
-        outputs = "independent" if n_outputs <= (_MOST_CLASS_COPIES if classes else _MOST_COPIES) else "shared"
+def settle(config: Config, shape: DataShape) -> Settings:
+    """The user's settings, with each "auto" replaced."""
+    automatic = _automatic(config, shape)
+    given = {field.name: getattr(config, field.name, None) for field in fields(Settings)}
+    return replace(automatic, **{name: value for name, value in given.items() if value is not None})
+
+
+def _automatic(config: Config, shape: DataShape) -> Settings:
+    n_rows, n_outputs = shape.n_rows, shape.n_outputs
+    most_copies = _MOST_CLASS_COPIES if shape.has_classes else _MOST_COPIES
+    outputs = config.outputs or ("independent" if n_outputs <= most_copies else "shared")
     copies = n_outputs if outputs == "independent" else 1
-    # A row's cost follows copies × width × batch size, so more copies get less of the other two.
-    widths: tuple[int, ...]
-    if copies < n_outputs:
-        widths, batch_size = (64,), 256
-    elif copies <= 3:
-        widths, batch_size = (32, 32), 384
-    elif copies <= 12:
-        widths, batch_size = (48,), 180
-    else:
-        widths, batch_size = (max(12, 400 // copies),), 128
+    widths, batch_size = _widths_and_batch_size(copies, n_outputs)
+
     # The solves cost most, and the rows that are fitted best teach little.
     sample = 1.0
     if copies > 3 and n_rows * copies > 50_000:
@@ -71,27 +85,38 @@ def settle(options: Any, n_rows: int, n_outputs: int, projected: bool, increment
     elif copies == n_outputs <= 3 and n_rows > 5000:
         sample, batch_size = 0.67, 460
     batch_size = min(batch_size, max(32, n_rows // 3))
-    budget = _ROW_BUDGET * (1.15 if projected else 1)  # projected inputs have no pilots to pay for
-    affordable, useful = round(budget / (n_rows * min(copies, 40))), max(30, 400 // math.ceil(n_rows / batch_size))
-    max_epochs = max(2, min(affordable, useful))
-    # A first batch is too little to place points by.
-    n_points = 0 if incremental else min(n_rows, 1000 if n_rows * n_outputs > 25_000 else 600)
-    automatic = Settings(outputs, widths, n_points, batch_size, max_epochs, 0.1 if projected else 0.0, sample)
-    given: dict[str, Any] = {
-        name: value for name in vars(automatic) if not is_auto(value := getattr(options, name, "auto"))
-    }
-    chosen = replace(automatic, **given)
-    return replace(chosen, max_epochs=1) if incremental else chosen
+
+    budget = _ROW_BUDGET * (1.15 if shape.projected else 1)  # projected inputs have no pilots to pay for
+    affordable_epochs = round(budget / (n_rows * min(copies, 40)))
+    useful_epochs = max(30, 400 // math.ceil(n_rows / batch_size))
+    max_epochs = max(2, min(affordable_epochs, useful_epochs))
+    n_points = min(n_rows, 1000 if n_rows * n_outputs > 25_000 else 600)
+    return Settings(outputs, widths, n_points, batch_size, max_epochs, 0.1 if shape.projected else 0.0, sample)
+
+
+def _widths_and_batch_size(copies: int, n_outputs: int) -> tuple[tuple[int, ...], int]:
+    """A row's cost follows copies × width × batch size, so more copies get less of the other two."""
+    if copies < n_outputs:
+        return (64,), 256
+    if copies <= 3:
+        return (32, 32), 384
+    if copies <= 12:
+        return (48,), 180
+    return (max(12, 400 // copies),), 128
 
 
 def validation_rows(n_rows: int, share: float, n_outputs: int) -> int:
     """How many rows to hold out. With more outputs, each row says more."""
-    return min(int(share * n_rows), 4000 if n_outputs <= 3 else 2000) if n_rows >= 50 else 0
+    if n_rows < 50:
+        return 0
+    return min(int(share * n_rows), 4000 if n_outputs <= 3 else 2000)
 
 
-def loss_for(n_classes: int) -> str:
+def loss_for(n_classes: int) -> Loss:
     """The classifier's loss."""
-    return "squared_hinge" if n_classes == 2 else "squared" if n_classes <= _MOST_CLASS_COPIES else "cross_entropy"
+    if n_classes == 2:
+        return as_loss("squared_hinge")
+    return as_loss("squared" if n_classes <= _MOST_CLASS_COPIES else "cross_entropy")
 
 
 def pilot_steps(n_rows: int, copies: int, batch_size: int) -> int:

@@ -1,0 +1,37 @@
+"""What every model of a regressor's errors provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+from ...backends import Array, Backend
+from ..predictor.term import Term
+
+#: 90% of a Gaussian lies within this many deviations of its mean.
+Z_90 = 1.6449
+
+
+@dataclass(frozen=True, eq=False)
+class Deviation(ABC):
+    """The standard deviation of a predictor's errors, in units of its output map's scale."""
+
+    #: What its records are called.
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def bind(self, terms: Sequence[Term]) -> Callable[[Array], Array]:
+        """The function from a chunk of rows (r, n) to deviations (r, s), for the predictor with these terms."""
+
+    def to(self, backend: Backend) -> Self:
+        """A copy for a predictor on another backend, which shares no cache with this one."""
+        return replace(self)
+
+    def record(self) -> dict[str, Any]:
+        """The deviation as plain values and host arrays."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], backend: Backend) -> Self:
+        """The inverse of `record`."""
+        return cls(**{field.name: record[field.name] for field in fields(cls)})

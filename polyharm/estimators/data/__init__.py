@@ -1,0 +1,1 @@
+"""Reads and checks what users give: features, labels, targets and weights, and splits their rows."""

@@ -1,0 +1,134 @@
+"""What a fit aims at: classes or real numbers, and how a user's y becomes the terms' targets."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..._checks import one_of, positive
+from ...backends import Array, Backend, home_of
+from ...backends.placement import on_host
+from ...model.input_rows import float_dtype
+from ...training.losses import KL, CrossEntropy, Huber, Loss
+from ...training.processes import Processes
+from ..predictor.output_map import OutputMap
+from . import labels
+from .dataset import Dataset, Given
+from .inputs import read_real_targets
+from .target_scale import target_scale
+
+
+@dataclass(frozen=True, eq=False)
+class RealTargets:
+    """Real numbers, which the terms see with a mean of 0 and a spread of 1.
+
+    Attributes:
+        loss: What training minimises.
+        output_map: From the terms' sum back to the user's units.
+    """
+
+    loss: Loss
+    output_map: OutputMap
+    classes = None
+
+    @classmethod
+    def of(cls, data: Dataset, flat: bool, loss: Loss, dtype: str) -> "RealTargets":
+        """The targets of some rows, for a model in `dtype`."""
+        offset, scale = target_scale(data, robust=isinstance(loss, Huber))
+        output_dtype = "float32" if float_dtype(data.y) == dtype == "float32" else "float64"
+        return cls(loss, OutputMap(scale, offset, flat, output_dtype))
+
+    def encoded(self, data: Dataset) -> Dataset:
+        """The rows, with this scale as their encoding."""
+        backend, n_outputs = data.backend, self.output_map.n_outputs
+        if data.y.shape[1] != n_outputs:
+            raise ValueError(f"y has {data.y.shape[1]} columns, and the model has {n_outputs} targets.")
+        offset = backend.asarray(self.output_map.offset, "float64")
+        scale = backend.asarray(self.output_map.scale, "float64")
+        return replace(data, encode=lambda rows: (backend.asarray(rows, "float64") - offset) / scale)
+
+    def dataset(self, given: Given) -> Dataset:
+        """Checked features with the user's y."""
+        return self.encoded(real_dataset(given)[0])
+
+
+def real_dataset(given: Given) -> tuple[Dataset, bool]:
+    """Checked features with real targets in the user's units, and whether y was flat."""
+    X, y, weights, backend, processes = given
+    targets, flat = read_real_targets(y, X.shape[0], backend)
+    data = Dataset(X, targets, weights, backend, processes, lambda rows: backend.asarray(rows, "float64"))
+    return data.with_unit_weights(), flat
+
+
+@dataclass(frozen=True, eq=False)
+class ClassTargets:
+    """Classes, which the terms see as ±1, or as one-hot rows where their outputs are logits.
+
+    Attributes:
+        loss: What training minimises.
+        output_map: From the terms' sum to logits. Two classes have one, the log-odds of the second.
+        classes: The sorted labels.
+        class_weight: The estimator's parameter.
+    """
+
+    loss: Loss
+    output_map: OutputMap
+    classes: np.ndarray
+    class_weight: Any
+
+    @classmethod
+    def of(cls, classes: np.ndarray, class_weight: Any, loss: Loss, dtype: str) -> "ClassTargets":
+        """The targets for some classes, before calibration."""
+        n_outputs = 1 if len(classes) == 2 else len(classes)
+        output_map = OutputMap(np.full(n_outputs, usual_scale(loss)), np.zeros(n_outputs), n_outputs == 1, dtype)
+        return cls(loss, output_map, classes, class_weight)
+
+    def dataset(self, given: Given) -> Dataset:
+        """Checked features with the user's labels."""
+        X, y, weights, backend, processes = given
+        codes = labels.encode(labels.read_labels(y, X.shape[0], backend), self.classes)
+        if self.class_weight is not None:
+            weights = self._times_class_weights(weights, codes, backend, processes)
+        first_with_output = 1 if self.output_map.flat else 0
+        columns = backend.asarray(np.arange(first_with_output, len(self.classes)), "int32")
+
+        def encode(rows: Array) -> Array:
+            one_hot = backend.asarray(backend.asarray(rows, "int32")[:, None] == columns, self.output_map.dtype)
+            return one_hot if takes_logits(self.loss) else 2.0 * one_hot - 1.0
+
+        return Dataset(X, codes, weights, backend, processes, encode).with_unit_weights()
+
+    def _times_class_weights(
+        self, weights: Array | None, codes: Array, backend: Backend, processes: Processes
+    ) -> Array:
+        home, by_class = home_of(codes), self._class_weights(codes, processes)
+        by_row = home.xp.take(home.asarray(by_class / (by_class.max() or 1), "float64"), codes)
+        if weights is None:
+            return by_row
+        both = home if home.owns(weights) else backend
+        return both.asarray(by_row, "float64") * both.asarray(weights, "float64")
+
+    def _class_weights(self, codes: Array, processes: Processes) -> np.ndarray:
+        classes, given = self.classes.tolist(), self.class_weight
+        if isinstance(given, dict):
+            unknown = [label for label in given if label not in classes]
+            if unknown and not all(label in given for label in classes):
+                raise ValueError(f"class_weight names {unknown[0]!r}, which is not among the classes {classes}.")
+            return np.array([positive("A class weight", given.get(label, 1), or_zero=True) for label in classes])
+        one_of("class_weight", given, ("balanced",))
+        present, times = map(on_host, home_of(codes).xp.unique_counts(codes))
+        sizes = np.sum(processes.gather(np.bincount(present, times, len(classes))), axis=0)
+        return 1 / np.maximum(sizes, 1)
+
+
+Targets: TypeAlias = RealTargets | ClassTargets
+
+
+def takes_logits(loss: Loss) -> bool:
+    """Whether a loss reads outputs as logits, and targets as one-hot rows."""
+    return isinstance(loss, KL | CrossEntropy)
+
+
+def usual_scale(loss: Loss) -> float:
+    """From a classifier's sums to logits, before calibration: a sum of 1 is a probability near 0.95."""
+    return 1.0 if takes_logits(loss) else 3.0

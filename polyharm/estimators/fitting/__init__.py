@@ -1,0 +1,1 @@
+"""Fitting: functions from a configuration and rows to a `Fit`."""

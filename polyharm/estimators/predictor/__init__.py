@@ -1,0 +1,1 @@
+"""The immutable value that a fit produces."""

@@ -1,0 +1,68 @@
+"""The whole outcome of a fit: its predictor, what it chose, and what it can go on from."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...backends import Backend
+from ...model import Cascade
+from ...records.cascades import cascade_from, cascade_record
+from .predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where training stopped, for `partial_fit` and a warm start.
+
+    Attributes:
+        latest: The cascade after the last step, if the predictor's is an average that `partial_fit` goes on with.
+        steps: The steps taken so far.
+        split_seed: Fixes which rows are held out.
+        fits: How many calls of `fit` the model has had.
+    """
+
+    latest: Cascade | None
+    steps: int
+    split_seed: int
+    fits: int
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A fitted estimator's one attribute.
+
+    Attributes:
+        predictor: What predicts.
+        settings: What each "auto" became.
+        history: The cascade's training history, as `Result.history`.
+        progress: None if the model can't be trained further.
+    """
+
+    predictor: Predictor
+    settings: dict[str, Any]
+    history: list[dict[str, float]] = field(default_factory=list)
+    progress: Progress | None = None
+
+    def to(self, backend: str | Backend) -> "Fit":
+        """This fit on another backend."""
+        progress = self.progress
+        if progress and progress.latest:
+            progress = replace(progress, latest=progress.latest.to(backend))
+        return replace(self, predictor=self.predictor.to(backend), progress=progress)
+
+    def record(self) -> dict[str, Any]:
+        """The fit as plain values, host arrays and settings."""
+        progress = None
+        if self.progress:
+            latest = self.progress.latest
+            progress = vars(self.progress) | {"latest": latest and cascade_record(latest)}
+        predictor = self.predictor.record()
+        return {"predictor": predictor, "settings": self.settings, "history": self.history, "progress": progress}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], backend: Backend) -> "Fit":
+        """The inverse of `record`."""
+        progress = None
+        if record["progress"]:
+            latest = record["progress"]["latest"]
+            progress = Progress(**record["progress"] | {"latest": latest and cascade_from(latest, backend)})
+        return cls(Predictor.from_record(record["predictor"], backend), record["settings"], record["history"], progress)

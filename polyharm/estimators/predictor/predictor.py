@@ -1,0 +1,188 @@
+"""A fitted model: columns -> a sum of terms -> outputs, with its derivatives."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from ...backends import Array, Backend, get_backend, spans
+from ..calibration.deviation import Deviation
+from ..calibration.laplace import LaplaceDeviation
+from ..calibration.package_deviation import PackageDeviation
+from ..features.columns import Columns
+from ..features.scaling import working_dtype
+from .output_map import OutputMap
+from .term import Term
+from .terms import TERMS, CascadeTerm
+
+_DEVIATIONS: dict[str, type[Deviation]] = {cls.kind: cls for cls in (LaplaceDeviation, PackageDeviation)}
+_FEWEST_CHUNK_ROWS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """All that a fit produced for predicting. It is immutable.
+
+    Its methods take the matrix (r, n) that `columns` reads, on the host or the backend, and give results on the
+    backend. Rows in float64 get float64 arithmetic.
+
+    Attributes:
+        columns: The user's columns.
+        terms: The functions that are summed.
+        output_map: From their sum to the outputs.
+        deviation: The calibrated size of a regressor's errors, if there is one.
+        classes: A classifier's sorted labels, in NumPy.
+    """
+
+    columns: Columns
+    terms: tuple[Term, ...]
+    output_map: OutputMap
+    deviation: Deviation | None = None
+    classes: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        shapes = {(term.scaling.n_inputs, term.n_outputs) for term in self.terms}
+        if shapes != {(self.columns.count, self.output_map.n_sums)}:
+            raise ValueError("A predictor's terms don't match its columns and outputs.")
+
+    @cached_property
+    def backend(self) -> Backend:
+        """Where the terms lie."""
+        return self.terms[0].backend
+
+    @property
+    def cascade_terms(self) -> list[CascadeTerm]:
+        """The terms that are cascades."""
+        return [term for term in self.terms if isinstance(term, CascadeTerm)]
+
+    def outputs(self, rows: Array) -> Array:
+        """A regressor's predictions or a classifier's logits, (r, s)."""
+        dtype = working_dtype(rows, "float32")
+
+        def chunk(part: Array) -> Array:
+            sums = _total(term.outputs(part, self._sum_dtype(dtype)) for term in self.terms)
+            return self.output_map.apply(sums, self.backend, self._result_dtype(dtype))
+
+        return self._over_chunks(rows, chunk)
+
+    def jacobian(self, rows: Array) -> Array:
+        """The outputs' derivatives by the rows, (r, s, n)."""
+        return self._stretched(rows, lambda part, dtype: _total(t.jacobian(part, dtype) for t in self.terms), width=2)
+
+    def hessian(self, rows: Array) -> Array:
+        """The outputs' second derivatives by the rows, (r, s, n, n)."""
+        return self._stretched(rows, lambda part, dtype: _total(t.hessian(part, dtype) for t in self.terms), width=16)
+
+    def deviations(self, rows: Array) -> Array:
+        """The standard deviation (r, s) of the outputs' errors, noise included."""
+        if self.deviation is None:
+            raise ValueError(
+                "return_std is calibrated on held-out rows, and this model has no such calibration. "
+                "Use fit on 50 or more rows, or give it validation=(X, y)."
+            )
+        backend, dtype = self.backend, self._result_dtype(working_dtype(rows, "float32"))
+        with backend.scope():
+            deviation, scale = self.deviation.bind(self.terms), backend.asarray(self.output_map.scale, "float64")
+        return self._over_chunks(rows, lambda part: backend.asarray(deviation(part) * scale, dtype), width=4)
+
+    def vjp(self, rows: Array) -> tuple[Array, Callable[[Array], Array]]:
+        """The outputs (r, s), and a function from a gradient by them to the gradient (r, n) by the rows."""
+        backend, dtype = self.backend, working_dtype(rows, "float32")
+        sum_dtype, result_dtype = self._sum_dtype(dtype), self._result_dtype(dtype)
+        largest = float(np.max(np.abs(self.output_map.scale))) or 1.0  # kept out of float32's way
+        with backend.scope():
+            kept = backend.asarray(rows, dtype, copy=True)
+            parts, pullbacks = zip(*(term.vjp(kept, sum_dtype) for term in self.terms), strict=True)
+            outputs = self.output_map.apply(_total(parts), backend, result_dtype)
+            self._require_finite(outputs, rows)
+
+        def pullback(cotangent: Array) -> Array:
+            with backend.scope():
+                by_sums = self.output_map.pull_back(cotangent, backend) / largest
+                return backend.asarray(_total(through(by_sums) for through in pullbacks), result_dtype) * largest
+
+        return outputs, pullback
+
+    @cached_property
+    def _least_dtype(self) -> str:
+        return "float32" if all(term.dtype == "float32" for term in self.terms) else "float64"
+
+    def _sum_dtype(self, rows_dtype: str) -> str:
+        return "float64" if rows_dtype == "float64" else self._least_dtype
+
+    def _result_dtype(self, rows_dtype: str) -> str:
+        return "float64" if rows_dtype == "float64" else self.output_map.dtype
+
+    def _stretched(self, rows: Array, function: Callable[[Array, str], Array], width: int) -> Array:
+        """``function(rows, dtype)``, which is in the sums' units, in those of the outputs."""
+        dtype = working_dtype(rows, "float32")
+
+        def chunk(part: Array) -> Array:
+            changes = function(part, self._sum_dtype(dtype))
+            return self.output_map.stretch(changes, self.backend, self._result_dtype(dtype))
+
+        return self._over_chunks(rows, chunk, width)
+
+    @cached_property
+    def _chunk_rows(self) -> int:
+        widest_scaling = max(term.scaling.n_features for term in self.terms)
+        return min(4 * self.backend.chunk_elements // widest_scaling, *(term.chunk_rows for term in self.terms))
+
+    @cached_property
+    def _row_cost(self) -> float:
+        return max(term.row_cost for term in self.terms)
+
+    def _over_chunks(self, rows: Array, function: Callable[[Array], Array], width: int = 1) -> Array:
+        """Join `function` over chunks of the rows. It holds `width` times what a forward pass does."""
+        backend, n_rows = self.backend, rows.shape[0]
+        most_rows = max(_FEWEST_CHUNK_ROWS, self._chunk_rows // width)
+        if n_rows >= 32 and n_rows * self._row_cost >= 2 * backend.least_parallel_cost:
+            most_rows = min(most_rows, (n_rows + 1) // 2)  # two halves on two threads beat one chunk
+        pieces = spans(n_rows, most_rows)
+        with backend.scope():
+            cost = width * self._row_cost * pieces[0].stop
+            result = backend.join_rows(lambda span: function(rows[span, :]), pieces, cost=cost)
+            self._require_finite(result, rows)
+        return result
+
+    def _require_finite(self, result: Array, rows: Array) -> None:
+        # Bad input always reaches the result, which is smaller to check.
+        xp = self.backend.xp
+        if not xp.all(xp.isfinite(result)):
+            self.columns.require_finite(rows)
+            raise ValueError("X has values so far beyond the training data that they overflow. Check their units.")
+
+    def to(self, backend: str | Backend) -> "Predictor":
+        """This predictor on another backend."""
+        place = get_backend(backend)
+        deviation = self.deviation and self.deviation.to(place)
+        return replace(self, terms=tuple(term.to(place) for term in self.terms), deviation=deviation)
+
+    def record(self) -> dict[str, Any]:
+        """The predictor as plain values and host arrays."""
+        return {
+            "columns": self.columns.record(),
+            "terms": [term.record() for term in self.terms],
+            "output_map": self.output_map.record(),
+            "deviation": self.deviation and {"kind": self.deviation.kind, **self.deviation.record()},
+            "classes": self.classes,
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], backend: Backend) -> "Predictor":
+        """The inverse of `record`."""
+        deviation = record["deviation"]
+        return cls(
+            Columns.from_record(record["columns"]),
+            tuple(TERMS[term["kind"]].from_record(term, backend) for term in record["terms"]),
+            OutputMap(**record["output_map"]),
+            deviation and _DEVIATIONS[deviation["kind"]].from_record(deviation, backend),
+            record["classes"],
+        )
+
+
+def _total(arrays: Iterable[Array]) -> Array:
+    return reduce(add, arrays)
