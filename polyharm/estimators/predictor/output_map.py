@@ -12,7 +12,7 @@ from .term import mix_outputs
 
 @dataclass(frozen=True, eq=False)
 class OutputMap:
-    """sums (r, m) -> (sums @ basis) × scale + offset. The results are a regressor's predictions, or a classifier's logits.
+    """sums (r, m) -> (sums @ basis) × scale + offset. They are a regressor's predictions, or a classifier's logits.
 
     Attributes:
         scale: (s,), in NumPy.

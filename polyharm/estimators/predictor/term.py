@@ -9,8 +9,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ...backends import Array, Backend
-from ...model import Cascade
-from ...records.cascades import cascade_from, cascade_record
 from ..features.scaling import Scaling
 
 
