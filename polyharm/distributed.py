@@ -1,6 +1,7 @@
 """Training on several processes or machines, through torch.distributed."""
 
 import atexit
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from .backends import Array, home_of
+from .backends import Array, Backend, home_of
 from .training import processes
 
 
@@ -34,19 +35,25 @@ class Processes(processes.Processes):
         self._group = group
         self.rank, self.size = dist.get_rank(group), dist.get_world_size(group)
         self.bytes_summed = 0
-        self._host_device = "cuda" if dist.get_backend(group) == "nccl" else "cpu"
+        transports = dist.get_backend_config(group).split(",")  # such as "cpu:gloo,cuda:nccl"
+        self._device_kinds = [transport.partition(":")[0] for transport in transports]
 
     def sum(self, x: Array) -> Array:
-        xp = home_of(x).xp
-        # A flat copy is contiguous and ours to overwrite. The tensor is a view of it.
-        total = xp.reshape(x, (-1,), copy=True)
-        tensor = torch.from_dlpack(total)
-        staged = tensor if tensor.is_cuda else tensor.to(self._host_device)
-        dist.all_reduce(staged, group=self._group)
-        if staged is not tensor:
+        home = home_of(x)
+        with home.scope(), _on_the_stream_of(home):
+            # A flat copy is contiguous and ours to overwrite. The tensor is a view of it.
+            total = home.xp.reshape(x, (-1,), copy=True)
+            self._sum_in_place(torch.from_dlpack(total))
+            return home.xp.reshape(total, x.shape)
+
+    def _sum_in_place(self, tensor: torch.Tensor) -> None:
+        if tensor.device.type in self._device_kinds:
+            dist.all_reduce(tensor, group=self._group)
+        else:
+            staged = tensor.to(self._device_kinds[0])
+            dist.all_reduce(staged, group=self._group)
             tensor.copy_(staged)
         self.bytes_summed += tensor.nbytes
-        return xp.reshape(total, x.shape)
 
     def gather(self, value: Any) -> list[Any]:
         values = [None] * self.size
@@ -54,7 +61,20 @@ class Processes(processes.Processes):
         return values
 
     def counts(self, number: int) -> list[int]:
-        return self.sum(np.where(np.arange(self.size) == self.rank, int(number), 0)).tolist()
+        own_count = np.zeros(self.size, dtype=np.int64)
+        own_count[self.rank] = number
+        return self.sum(own_count).tolist()
+
+
+def _on_the_stream_of(backend: Backend) -> AbstractContextManager[Any]:
+    """Make the backend's stream torch's current one, which is the only one that a sum is ordered with."""
+    address = backend.foreign_stream()
+    if address is None:
+        return nullcontext()
+    device = torch.device("cuda", backend.device.id)
+    if address == 0:  # CUDA's default stream
+        return torch.cuda.stream(torch.cuda.default_stream(device))
+    return torch.cuda.stream(torch.cuda.ExternalStream(address, device))
 
 
 def _shut_down() -> None:

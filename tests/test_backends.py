@@ -152,7 +152,7 @@ def test_synchronisations_are_few_and_none_is_per_package(solver, depth):
             return function(*args, **(kwargs or {}))
 
     backend = TorchBackend(torch.device("cpu"))
-    backend.check_every = 8
+    backend.name, backend.check_every = "torch, checked as seldom as on a GPU", 8
     cascade = trained("numpy", [4] * (depth + 1) + [2]).to(backend)
     X, T = (backend.asarray(array, "float32") for array in regression(100))
     with CountReads() as counter:

@@ -14,7 +14,27 @@ from ..errors import BackendError
 from .cholesky import Cholesky
 from .cusolver import CuPyCholesky
 from .generic import Array, Backend
-from .gpu import GpuSizes
+from .gpu import GpuSizes, require_working
+from .override import Override
+
+_DEFAULT_PRECISION = 1  # CuPy's COMPUTE_TYPE_DEFAULT, which Python can't import
+
+
+class _FullPrecision(Override):
+    """CUPY_TF32=1 rounds the inputs of float32 products. Our distances are differences of such products."""
+
+    def read(self) -> int:
+        return cupy._core.get_compute_type(cupy.float32)
+
+    def apply(self, original: int) -> None:
+        cupy._core.set_compute_type(cupy.float32, _DEFAULT_PRECISION)
+
+    def restore(self, original: int) -> bool:
+        cupy._core.set_compute_type(cupy.float32, original)
+        return True
+
+
+_full_precision = _FullPrecision()
 
 
 class CuPyBackend(GpuSizes, Backend):
@@ -40,8 +60,11 @@ class CuPyBackend(GpuSizes, Backend):
     @contextmanager
     def scope(self, *, own_threads: bool = False) -> Iterator[None]:
         # Checking cuSOLVER's status would synchronise. The residual shows a failure instead.
-        with cupy.cuda.Device(self.device.id), cupyx.errstate(linalg="ignore"):
+        with cupy.cuda.Device(self.device.id), cupyx.errstate(linalg="ignore"), _full_precision.held():
             yield
+
+    def foreign_stream(self) -> int | None:
+        return cupy.cuda.get_current_stream(self.device.id).ptr
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return _fused(function)
@@ -65,7 +88,17 @@ _add_product = cupy.ElementwiseKernel("T a, T b", "T total", "total += a * b", "
 
 @cache
 def _fused(function: Callable[..., Any]) -> Callable[..., Any]:
-    return cupy.fuse(kernel_name=f"polyharm{function.__name__}")(lambda *arrays: function(cupy, *arrays))
+    def on_cupy(*arrays: Array) -> Any:
+        return function(cupy, *arrays)
+
+    return cupy.fuse(kernel_name=f"polyharm_{function.__name__.strip('_<>')}")(on_cupy)
+
+
+@cache
+def _on_gpu(index: int) -> Backend:
+    backend = CuPyBackend(index)
+    require_working(backend, 'CuPy\'s "ctk" extra installs the CUDA libraries: pip install "cupy-cuda12x[ctk]".')
+    return backend
 
 
 def create(index: str = "") -> Backend:
@@ -74,6 +107,8 @@ def create(index: str = "") -> Backend:
         devices = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
         raise BackendError(f"CuPy finds no GPU ({error}). Check the driver, or use 'numpy'.") from error
-    if index and not (index.isdecimal() and int(index) < devices):
+    if not index:
+        return _on_gpu(cupy.cuda.runtime.getDevice())
+    if not index.isdecimal() or int(index) >= devices:
         raise BackendError(f"CuPy sees {devices} GPUs, so it can't use 'cupy:{index}'. They count from 0.")
-    return CuPyBackend(int(index) if index else cupy.cuda.runtime.getDevice())
+    return _on_gpu(int(index))

@@ -17,6 +17,8 @@ Array: TypeAlias = Any
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MOST_PIECES_TO_CONCATENATE = 8
+
 
 class Backend:
     """An Array API namespace on one device.
@@ -106,6 +108,10 @@ class Backend:
         """The context that all work runs in. With `own_threads`, only `map` may run in parallel."""
         return nullcontext()
 
+    def foreign_stream(self) -> int | None:
+        """The address of the CUDA stream that work is queued on, or None if there is none or it is torch's own."""
+        return None
+
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], *, cost: float) -> list[Result]:
         """Apply `function` to each item, in parallel if that pays.
 
@@ -115,13 +121,13 @@ class Backend:
 
     def join_rows(self, function: Callable[[slice], Array], pieces: Sequence[slice], *, cost: float) -> Array:
         """`map` a function from a slice of rows to their results, and join those along the first axis."""
-        # Never one piece alone: it would wake BLAS's own threads, which then spin against ours.
-        leading = len(pieces) if len(pieces) <= 8 else 2
-        parts = self.map(function, pieces[:leading], cost=cost)
-        head = parts[0] if len(parts) == 1 else self.xp.concat(parts, axis=0)
-        if leading == len(pieces):
-            return head
-        # A long result is filled in place, so that it is never held twice.
+        if len(pieces) <= _MOST_PIECES_TO_CONCATENATE:
+            parts = self.map(function, pieces, cost=cost)
+            return parts[0] if len(parts) == 1 else self.xp.concat(parts, axis=0)
+
+        # A long result is filled in place, so that it is never held twice. The first pieces give its shape.
+        # They are two, because one alone would wake BLAS's own threads, which then spin against ours.
+        head = self.xp.concat(self.map(function, pieces[:2], cost=cost), axis=0)
         result = self.xp.empty((pieces[-1].stop, *head.shape[1:]), dtype=head.dtype, device=self.device)
         result = self.assign(result, (slice(0, head.shape[0]), ...), head)
 
@@ -129,7 +135,7 @@ class Backend:
             nonlocal result
             result = self.assign(result, (span, ...), function(span))
 
-        self.map(fill, pieces[leading:], cost=cost)
+        self.map(fill, pieces[2:], cost=cost)
         return result
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -161,7 +167,8 @@ class Backend:
         if x.ndim == 3 or matrices.ndim == 2 or matrices.shape[0] == 1:
             return matrices @ x
         copies, m, k = matrices.shape
-        return self.xp.reshape(self.xp.reshape(matrices, (copies * m, k)) @ x, (copies, m, x.shape[-1]))
+        stacked = self.xp.reshape(matrices, (copies * m, k))
+        return self.xp.reshape(stacked @ x, (copies, m, x.shape[-1]))
 
     def inner(self, a: Array, b: Array) -> Array:
         """aᵀb for stacks of matrices, where `a` may be `b`."""

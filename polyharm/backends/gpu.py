@@ -1,5 +1,10 @@
 """What the GPU backends share."""
 
+import numpy as np
+
+from ..errors import BackendError
+from .generic import Backend
+
 
 class GpuSizes:
     """Few, large launches and few synchronisations. The fields are explained on `Backend`."""
@@ -11,3 +16,15 @@ class GpuSizes:
     read_cost = 60.0
     small_work = 0  # fusing saves the calls, and most GPUs are slow in float64
     memory_limit = 16 * 2**30
+
+
+def require_working(backend: Backend, cure: str) -> None:
+    """Run a kernel, a product and a solve. A library can see a GPU and still lack the CUDA libraries for these."""
+    try:
+        with backend.scope():
+            one = backend.asarray(np.ones((1, 1, 1)), "float32")
+            backend.cholesky(one @ one, one + one)(one)
+    except backend.memory_errors:
+        raise
+    except Exception as error:  # each missing library has an error of its own
+        raise BackendError(f"The backend {backend.name!r} can't compute ({error}). {cure}") from error

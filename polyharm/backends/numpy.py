@@ -1,28 +1,23 @@
 """NumPy, with SciPy's LAPACK, and threads over cache-sized pieces of work."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
+from .blas import single_threaded_blas
 from .cholesky import Cholesky
 from .generic import Array, Backend, Item, Result
-from .threads import parallel_map, single_threaded_blas
+from .heap import keep_room
+from .threads import parallel_map
 
 
-class _Scope:
-    """Overflow is reported by our own checks, which can name the row, so NumPy's warnings are off."""
-
-    def __enter__(self) -> None:
-        self._quiet = np.errstate(all="ignore")
-        self._quiet.__enter__()
-        single_threaded_blas.__enter__()
-
-    def __exit__(self, *exception: Any) -> None:
-        single_threaded_blas.__exit__()
-        self._quiet.__exit__(*exception)
+@contextmanager
+def _quiet_and_single_threaded() -> Iterator[None]:
+    with np.errstate(all="ignore"), single_threaded_blas():
+        yield
 
 
 class NumPyBackend(Backend):
@@ -36,20 +31,20 @@ class NumPyBackend(Backend):
 
     def __init__(self) -> None:
         super().__init__(np)
-        # Freeing one large block makes glibc keep smaller ones instead of mapping each temporary afresh.
-        np.empty(30 * 2**20, dtype=np.uint8)
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, np.ndarray)
 
     def asarray(self, x: Any, dtype: str, *, copy: bool = False) -> Array:
-        return np.asarray(x, dtype=dtype, copy=copy or None)
+        return np.array(x, dtype=dtype) if copy else np.asarray(x, dtype=dtype)
 
     def to_host(self, x: Array) -> np.ndarray:
         return np.asarray(x)
 
     def scope(self, *, own_threads: bool = False) -> AbstractContextManager[Any]:
-        return _Scope() if own_threads else np.errstate(all="ignore")
+        keep_room()
+        # Overflow is reported by our own checks, which can name the row, so NumPy's warnings are off.
+        return _quiet_and_single_threaded() if own_threads else np.errstate(all="ignore")
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], *, cost: float) -> list[Result]:
         if len(items) == 1 or cost < self.least_parallel_cost:
@@ -61,7 +56,8 @@ class NumPyBackend(Backend):
         return target
 
     def take_rows(self, x: Array, rows: np.ndarray) -> Array:
-        return np.asarray(x[rows])  # np.take would first copy all of an array that is not C-contiguous
+        # take is the faster, but would first copy all of an array that is not C-contiguous.
+        return np.asarray(x.take(rows, axis=0) if x.flags.c_contiguous else x[rows])
 
     def take_columns(self, x: Array, columns: np.ndarray) -> Array:
         return x.take(columns, axis=-1) if x.flags.c_contiguous else x[..., columns]
@@ -75,13 +71,16 @@ class NumPyBackend(Backend):
 
     def product(self, matrices: Array, x: Array) -> Array:
         # gemm repacks all of x, which costs more than a few gemv passes over it.
-        if x.size > 2**17 and x.ndim == 2 and matrices.ndim == 3 and matrices.shape[0] * matrices.shape[1] <= 4:
+        few_rows = matrices.ndim == 3 and matrices.shape[0] * matrices.shape[1] <= 4
+        if few_rows and x.ndim == 2 and x.size > 2**17:
             return (matrices[:, :, None, :] @ x)[:, :, 0, :]
         return super().product(matrices, x)
 
     def inner(self, a: Array, b: Array) -> Array:
         # For aᵀa NumPy calls syrk and mirrors the result, which is slower than gemm unless a is tall.
-        return a.mT @ (b.copy(order="K") if a is b and a.shape[-2] < 200 else b)
+        if a is b and a.shape[-2] < 200:
+            b = b.copy(order="K")
+        return a.mT @ b
 
     def cholesky(self, matrices: Array, shift: Array, *, overwrite: bool = False) -> Cholesky:
         if overwrite:

@@ -11,6 +11,8 @@ from .generic import Array, Backend
 from .pieces import spans
 from .registry import backend_of, home_of
 
+_ELEMENTS_TO_CHECK_AT_ONCE = 2**22
+
 
 def _unchanged(x: Array) -> Array:
     return x
@@ -68,8 +70,9 @@ def first_nonfinite(data: Array) -> tuple[int, int] | None:
     home = home_of(data)
     if not home.xp.isdtype(data.dtype, "real floating"):
         return None
+    rows_at_once = max(1, _ELEMENTS_TO_CHECK_AT_ONCE // data.shape[1])
     with home.scope():
-        for rows in spans(data.shape[0], max(1, 2**22 // data.shape[1])):
+        for rows in spans(data.shape[0], rows_at_once):
             finite = home.xp.isfinite(data[rows, :])
             if not home.xp.all(finite):
                 row, column = np.argwhere(~home.to_host(finite))[0]
@@ -79,7 +82,7 @@ def first_nonfinite(data: Array) -> tuple[int, int] | None:
 
 def require_finite(data: Array, name: str) -> None:
     """Raise, naming the entry, if a matrix holds NaN or infinity."""
-    if where := first_nonfinite(data):
-        raise ValueError(
-            f"{name} has NaN or infinity in row {where[0]}, column {where[1]}: drop the row or fill the value."
-        )
+    where = first_nonfinite(data)
+    if where is not None:
+        row, column = where
+        raise ValueError(f"{name} has NaN or infinity in row {row}, column {column}: drop the row or fill the value.")

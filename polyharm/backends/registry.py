@@ -38,20 +38,25 @@ def _numpy(*device: str) -> Backend:
 _factories: dict[str, Factory] = {
     "numpy": _numpy,
     "torch": _optional("torch", "Install it with `pip install torch`."),
-    "cupy": _optional("cupy", "Install it with `pip install cupy-cuda12x` or `cupy-cuda13x`."),
+    "cupy": _optional("cupy", 'Install it with `pip install "cupy-cuda12x[ctk]"`, or cupy-cuda13x for CUDA 13.'),
 }
+_BUILT_IN = tuple(_factories)
 _created: dict[str, Backend] = {"numpy": NumPyBackend()}
 _chosen_here: ContextVar[Backend | None] = ContextVar("backend", default=None)
+
+
+def _best_available() -> Backend:
+    for name in ("cupy", "torch:cuda"):
+        with suppress(BackendError):
+            return _create(name)
+    return _create("numpy")
 
 
 def _create(name: str) -> Backend:
     if name in _created:
         return _created[name]
     if name == "auto":
-        for candidate in ("cupy", "torch:cuda"):
-            with suppress(BackendError):
-                return _create(candidate)
-        return _create("numpy")
+        return _best_available()
     library, *device = name.split(":", 1)
     if library not in _factories:
         raise BackendError(
@@ -61,7 +66,7 @@ def _create(name: str) -> Backend:
     backend = _factories[library](*device)
     if name in ("cupy", "torch:cuda"):  # these follow the current device
         name = backend.name
-    elif library not in ("numpy", "torch", "cupy"):
+    elif library not in _BUILT_IN:
         backend.name = name
     return _created.setdefault(name, backend)
 
@@ -100,11 +105,13 @@ def use_backend(backend: str | Backend) -> Iterator[Backend]:
 
 def register_backend(name: str, factory: Factory) -> None:
     """Make `name` a backend. `factory()` returns it; for "name:device" it is given "device"."""
-    if name in ("numpy", "torch", "cupy", "auto") or ":" in name:
+    if name in (*_BUILT_IN, "auto") or ":" in name:
         raise ValueError(f"The name {name!r} is built in or holds a colon: choose another.")
     _factories[name] = factory
-    for stale in [key for key in _created if key.partition(":")[0] == name]:
-        del _created[stale]
+    for created in list(_created):
+        library, _, _ = created.partition(":")
+        if library == name:  # an earlier factory made it
+            del _created[created]
 
 
 def available_backends() -> list[str]:
@@ -148,7 +155,8 @@ def backend_of(x: Any) -> Backend | None:
     for backend in list(_created.values()):
         if backend.owns(x):
             return backend
-    if (device := array_api_compat.device(x)) is None:
+    device = array_api_compat.device(x)
+    if device is None:
         raise BackendError(
             "This array is being traced, as by jax.jit or jax.grad, and has no values yet. "
             "Call the model outside the transformation, and take its gradients from jacobian or vjp."

@@ -1,118 +1,100 @@
-"""Worker threads for NumPy, and the one guard on BLAS's process-wide thread limit."""
+"""Worker threads for NumPy.
+
+ThreadPoolExecutor takes its locks in Python code, where Ctrl-C can leave them locked. A SimpleQueue and a plain lock
+can't be left so.
+"""
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import partial
+from queue import SimpleQueue
 from typing import Any
 
-from threadpoolctl import OpenBLASController, ThreadpoolController
+from .blas import single_threaded_blas, spare_threads
+from .heap import keep_room
 
 _inside_map = ContextVar("inside_map", default=False)
 
 
-@cache
-def _blas_libraries() -> tuple[list[Any], list[Any]]:
-    """Those whose limit holds for the whole process, and those that keep one for each thread."""
-    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-    per_thread = [
-        lib for lib in libraries if lib.internal_api == "mkl" or lib.info().get("threading_layer") == "openmp"
-    ]
-    return [library for library in libraries if library not in per_thread], per_thread
-
-
-def _swap_limits(libraries: list[Any], limits: list[int]) -> list[int]:
-    """Set the libraries' limits, and return the old ones."""
-    old = [library.get_num_threads() for library in libraries]
-    if old != limits:
-        # threadpoolctl ignores all threads but one, and our last caller to leave may not be the first that came.
-        OpenBLASController.clear_controlling_thread(force=True)
-        for library, limit in zip(libraries, limits, strict=True):
-            library.set_num_threads(limit)
-        OpenBLASController.clear_controlling_thread()
-    return old
-
-
-class _ThisThread(threading.local):
-    depth = 0
-    limits: list[int]
-
-
-class _BlasGuard:
-    """Holds BLAS to one thread while any caller is inside, and lends its threads to `parallel_map`.
-
-    NumPy and SciPy each bundle a BLAS, and the idle threads of one spin against the other.
-    """
+class _Workers:
+    """Threads that are started when first wanted, and then wait for jobs."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._threads_inside = 0
-        self._limits: list[int] = []
-        self._mine = _ThisThread()
+        self.forget()
 
-    def __enter__(self) -> int:
-        (shared, own), mine = _blas_libraries(), self._mine
-        if mine.depth == 0:
-            with self._lock:
-                mine.limits = _swap_limits(own, [1] * len(own))
-                if self._threads_inside == 0:
-                    self._limits = _swap_limits(shared, [1] * len(shared))
-                self._threads_inside += 1
-        mine.depth += 1
-        return min(self._limits + mine.limits, default=1)
+    def forget(self) -> None:
+        """Start with no threads, as a forked child does."""
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._count = 0
 
-    def __exit__(self, *exception: object) -> None:
-        (shared, own), mine = _blas_libraries(), self._mine
-        mine.depth -= 1
-        if mine.depth == 0:
-            with self._lock:
-                _swap_limits(own, mine.limits)
-                self._threads_inside -= 1
-                if self._threads_inside == 0:
-                    _swap_limits(shared, self._limits)
+    def start(self, jobs: Sequence[Callable[[], None]]) -> None:
+        while self._count < len(jobs):
+            threading.Thread(target=self._serve, name="polyharm", daemon=True).start()
+            self._count += 1
+        for job in jobs:
+            self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self._jobs.get()()
 
 
-single_threaded_blas = _BlasGuard()
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="polyharm")
-
-
+_workers = _Workers()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool but not its threads
+    os.register_at_fork(after_in_child=_workers.forget)
+
+
+class _Map:
+    """One call of `parallel_map`. Each thread takes the next item until none is left."""
+
+    def __init__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
+        self.function = function
+        self.pending = deque(enumerate(items))
+        self.results: list[Any] = [None] * len(items)
+        self.failures: list[BaseException] = []
+
+    def work(self) -> None:
+        _inside_map.set(True)
+        keep_room()
+        while True:
+            try:
+                position, item = self.pending.popleft()
+            except IndexError:
+                return
+            self.results[position] = self.function(item)
+
+    def help(self, busy: threading.Lock) -> None:
+        """`work`, for a worker thread, which holds `busy` meanwhile."""
+        with busy:
+            if not self.pending:  # the caller may have returned already
+                return
+            try:
+                with single_threaded_blas():
+                    self.work()
+            except BaseException as failure:
+                self.failures.append(failure)
+                self.pending.clear()
 
 
 def parallel_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """Map on as many threads as BLAS was allowed. A nested call runs on its caller's thread."""
     if _inside_map.get():
         return [function(item) for item in items]
-    results: list[Any] = [None] * len(items)
-    pending = list(enumerate(items))[::-1]
-
-    def work() -> None:
-        _inside_map.set(True)
+    call = _Map(function, items)
+    with single_threaded_blas():
+        helpers = min(spare_threads(), len(items)) - 1
+        busy_locks = [threading.Lock() for _ in range(helpers)]
         try:
-            with single_threaded_blas:
-                while True:
-                    try:
-                        position, item = pending.pop()
-                    except IndexError:
-                        return
-                    results[position] = function(item)
+            _workers.start([partial(copy_context().run, call.help, busy) for busy in busy_locks])
+            copy_context().run(call.work)
         finally:
-            pending.clear()  # after a failure or Ctrl-C, the others stop too
-
-    with single_threaded_blas as threads:
-        helpers = [_pool().submit(copy_context().run, work) for _ in range(min(threads, len(items)) - 1)]
-        try:
-            copy_context().run(work)
-        finally:
-            started = [helper for helper in helpers if not helper.cancel()]
-            wait(started)
-    for helper in started:
-        helper.result()
-    return results
+            call.pending.clear()  # after a failure or Ctrl-C, the others stop too
+            for busy in busy_locks:
+                with busy:  # waits for the item that this helper is on
+                    pass
+    if call.failures:
+        raise call.failures[0]
+    return call.results

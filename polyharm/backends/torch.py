@@ -1,9 +1,8 @@
 """torch, on the CPU and on CUDA."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
-from importlib.util import find_spec
 from typing import Any
 
 import array_api_compat.torch
@@ -13,7 +12,9 @@ import torch
 from ..errors import BackendError
 from .cholesky import Cholesky
 from .generic import Array, Backend
-from .gpu import GpuSizes
+from .gpu import GpuSizes, require_working
+from .torch_compile import compiled
+from .torch_precision import full_precision
 
 
 class TorchBackend(Backend):
@@ -26,48 +27,58 @@ class TorchBackend(Backend):
     memory_errors = (MemoryError, torch.OutOfMemoryError)
 
     def __init__(self, device: torch.device) -> None:
-        super().__init__(array_api_compat.torch, device, "torch" if device.type == "cpu" else f"torch:{device}")
+        name = "torch" if device.type == "cpu" else f"torch:{device}"
+        super().__init__(array_api_compat.torch, device, name)
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, torch.Tensor) and x.device == self.device
 
     def asarray(self, x: Any, dtype: str, *, copy: bool = False) -> Array:
-        if isinstance(x, torch.Tensor):
-            x, wanted = x.detach() if x.requires_grad else x, getattr(torch, dtype)
-            return x.to(self.device, wanted, copy=copy) if copy or x.dtype != wanted or x.device != self.device else x
-        # A copy, because torch can't wrap read-only or reversed arrays.
-        return self._upload(torch.from_numpy(np.array(x, dtype=dtype)))
+        if not isinstance(x, torch.Tensor):
+            # A copy, because torch can't wrap read-only or reversed arrays.
+            return self._upload(torch.from_numpy(np.array(x, dtype=dtype)))
+        if x.requires_grad:
+            x = x.detach()
+        return x.to(self.device, getattr(torch, dtype), copy=copy)
 
     def _upload(self, host: torch.Tensor) -> torch.Tensor:
         return host.to(self.device)
 
     def to_host(self, x: Array) -> np.ndarray:
-        return (x.float() if x.dtype == torch.bfloat16 else x).numpy(force=True)
+        if x.dtype == torch.bfloat16:  # which NumPy lacks
+            x = x.float()
+        return x.numpy(force=True)
 
     def wants_gradient(self, x: Array) -> bool:
         return x.requires_grad and torch.is_grad_enabled()
 
     @contextmanager
     def scope(self, *, own_threads: bool = False) -> Iterator[None]:
+        with full_precision.held(), self._without_autocast():
+            yield
+
+    def _without_autocast(self) -> AbstractContextManager[Any]:
         kind = self.device.type
         if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
-            with torch.autocast(kind, enabled=False):
-                yield
-        else:
-            yield
+            return torch.autocast(kind, enabled=False)
+        return nullcontext()
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return partial(function, torch)  # spares the wrappers of array-api-compat
 
     def product(self, matrices: Array, x: Array) -> Array:
         if x.ndim == 2:
-            if x.stride(0) == 1 < x.shape[1] and matrices.shape[:-1].numel() <= 4:
+            column_major = x.stride(0) == 1 and x.shape[1] > 1
+            few_rows = matrices.shape[:-1].numel() <= 4
+            if column_major and few_rows:
                 return (x.T @ matrices.mT).mT  # MKL is several times slower the other way round
             return super().product(matrices, x)
         # matmul broadcasts in several calls, and copies x to multiply it by one matrix.
         if matrices.ndim == 2 or matrices.shape[0] < x.shape[0]:
             matrices = matrices.expand(x.shape[0], -1, -1)
-        return torch.bmm(matrices, x) if matrices.shape[0] == x.shape[0] else matrices @ x
+        if matrices.shape[0] == x.shape[0]:
+            return torch.bmm(matrices, x)
+        return matrices @ x
 
     def assign(self, target: Array, index: Any, value: Array) -> Array:
         target[index] = value
@@ -112,20 +123,14 @@ class TorchCudaBackend(GpuSizes, TorchBackend):
         return host.pin_memory().to(self.device, non_blocking=True)
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        if not find_spec("triton"):  # torch's compiler needs it, and Windows builds lack it
-            return super().fuse(function)
-
-        def fused(*arrays: Array) -> Any:
-            # Compiling takes seconds for each new layout, which small batches would never repay.
-            return (compiled(function) if arrays[0].shape[-1] >= 256 else function)(torch, *arrays)
-
-        return fused
+        return compiled(function)
 
 
 @cache
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """One compiled kernel for all sizes."""
-    return torch.compile(function, dynamic=True)
+def _on_gpu(index: int) -> Backend:
+    backend = TorchCudaBackend(torch.device("cuda", index))
+    require_working(backend, "Install a build of torch that supports this GPU and its driver.")
+    return backend
 
 
 def create(device_name: str = "cpu") -> Backend:
@@ -141,4 +146,4 @@ def create(device_name: str = "cpu") -> Backend:
             f"torch sees {torch.cuda.device_count()} CUDA devices, so it can't use {device_name!r}. "
             "Install a CUDA build of torch and check the driver, or use the backend 'torch'."
         )
-    return TorchCudaBackend(torch.device("cuda", torch.cuda.current_device()) if device.index is None else device)
+    return _on_gpu(torch.cuda.current_device() if device.index is None else device.index)

@@ -1,12 +1,11 @@
 """A constellation of any points."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._checks import positive
-from ..backends import Array, Backend
+from ..backends import Array, Backend, cached_property
 from ..backends.placement import host_array, on_host, require_finite
 from .constellation import Constellation
 from .expansion import Expansion

@@ -1,9 +1,8 @@
 """A package's numbers, as the arithmetic wants them."""
 
-from functools import cached_property
 from typing import Any
 
-from ..backends import Array
+from ..backends import Array, cached_property
 from .expansion import Expansion
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._checks import count
-from ..backends import Array, Backend, get_backend, spans
+from ..backends import Array, Backend, cached_property, get_backend, spans
 from .basis import Basis, Coefficients
 from .kernels import RadialKernel, kernel_named
 from .samples import Samples, read_samples

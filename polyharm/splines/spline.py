@@ -2,12 +2,11 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..backends import Array, Backend
+from ..backends import Array, Backend, cached_property
 from .kernels import RadialKernel
 from .samples import Samples
 
