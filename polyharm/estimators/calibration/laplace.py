@@ -7,12 +7,11 @@ unfamiliar a row is. Held-out errors then fit a log-linear map from those to the
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize
 
-from ...backends import Array, spans
+from ...backends import Array, cached_property, spans
 from ...model import Cascade
 from ...training.step.batch import Batch, Pass
 from ...training.step.problem import LinearProblem

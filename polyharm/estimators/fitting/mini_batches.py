@@ -5,12 +5,11 @@ cascade's points are then placed in the metric of the inputs that matter.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ...backends import ceil_div
+from ...backends import cached_property, ceil_div
 from ...errors import TrainingInterrupted
 from ...model import Joined, Octahedron
 from ...model.constellation import Constellation

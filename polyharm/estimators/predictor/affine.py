@@ -1,11 +1,10 @@
 """The function of a linear trend."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from ...backends import Array, Backend
+from ...backends import Array, Backend, cached_property
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,11 @@
 """The map from the sum of the terms to a user's outputs."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ...backends import Array, Backend
+from ...backends import Array, Backend, cached_property
 from .term import mix_outputs
 
 

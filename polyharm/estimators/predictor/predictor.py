@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from operator import add
 from typing import Any
 
 import numpy as np
 
-from ...backends import Array, Backend, get_backend, spans
+from ...backends import Array, Backend, cached_property, get_backend, spans
 from ..calibration.deviation import Deviation
 from ..calibration.laplace import LaplaceDeviation
 from ..calibration.package_deviation import PackageDeviation

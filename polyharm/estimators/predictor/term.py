@@ -3,12 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ...backends import Array, Backend
+from ...backends import Array, Backend, cached_property
 from ..features.scaling import Scaling
 
 
