@@ -114,10 +114,10 @@ def test_threads_change_no_result_and_their_limits_are_restored():
         return flat(ph.train(ph.Cascade.from_widths([60, 40, 6]), X, T, epochs=2).cascade)
 
     X, T = regression(1500, 60, 6)
-    before = threadpoolctl.threadpool_info()
-    with ThreadPoolExecutor(3) as pool:
+    with threadpoolctl.threadpool_limits(2), ThreadPoolExecutor(3) as pool:
+        before = threadpoolctl.threadpool_info()
         concurrent = list(pool.map(fit, range(3)))
-    assert threadpoolctl.threadpool_info() == before
+        assert threadpoolctl.threadpool_info() == before
     with threadpoolctl.threadpool_limits(1):
         alone = fit()
     for values in concurrent:
