@@ -126,10 +126,11 @@ def test_torch_func_gives_the_cascades_own_derivatives_even_on_its_points(data):
 
 def test_a_distance_that_rounds_below_zero_keeps_its_curvature(rng):
     C = 300 * rng.standard_normal((30, 3))
+    rows = C + 1e-9 * rng.standard_normal(C.shape)
     cascade = ph.Cascade([ph.Package(ph.Points(C), rng.standard_normal((30, 1)))])
-    hessians = torch.vmap(torch.func.hessian(ph.nn.CascadeModule(cascade)))(torch.tensor(C))
+    hessians = torch.vmap(torch.func.hessian(ph.nn.CascadeModule(cascade)))(torch.tensor(rows))
     # At this scale, rounding is larger than the softening, and blurs the spike on each point.
-    assert_close(hessians, cascade.hessian(C), 0.2)
+    assert_close(hessians, cascade.hessian(rows), 0.2)
 
 
 def test_every_way_to_a_hessian_agrees():
