@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 
 import polyharm as ph
 from polyharm.backends.gpu import GpuSizes
+from polyharm.backends.numpy import NumPyBackend
 from polyharm.model.closed_form import ClosedForm
 from polyharm.model.stage import Stage
 from polyharm.testing import TOLERANCE, assert_close, check_input_derivatives, check_value_derivatives
@@ -179,6 +180,15 @@ def test_a_kernel_works_in_its_arguments_scope(backend):
     with mock.patch.object(backend, "scope", wraps=backend.scope) as scope:
         assert_close(ph.Kernel(2, 5)(distances), [5, 3, 5 - np.e], 1e-12)
     assert scope.called
+
+
+@pytest.mark.parametrize("constellation", [ph.Octahedron(1), ph.Points([[0], [1], [2]])])
+def test_a_subclass_of_a_backend_is_not_mistaken_for_it(constellation):
+    class Own(NumPyBackend):
+        pass
+
+    for backend in (ph.get_backend("numpy"), Own()):
+        assert type(ph.Package(constellation, np.ones((3, 1)), backend=backend).backend) is type(backend)
 
 
 def test_no_user_buffer_aliases_a_model(rng):

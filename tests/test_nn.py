@@ -2,6 +2,10 @@
 
 import copy
 import pickle
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +15,14 @@ from hypothesis import strategies as st
 from torch.autograd import forward_ad
 
 import polyharm as ph
+from polyharm.backends.torch import TorchBackend
+from polyharm.estimators.features.columns import Columns
+from polyharm.estimators.features.scaling import Scaling
+from polyharm.estimators.predictor.affine import Affine
+from polyharm.estimators.predictor.output_map import OutputMap
+from polyharm.estimators.predictor.predictor import Predictor
+from polyharm.estimators.predictor.terms import CascadeTerm, LinearTerm, SplineTerm
+from polyharm.splines import fit_exact
 from polyharm.testing import TOLERANCE, assert_close
 
 from .cases import cases, flat, regression
@@ -26,12 +38,12 @@ def random_cascade(widths=(3, 4, 2), **options):
 
 def as_function(module, rows):
     """The module as a function of its rows and values, and those arguments."""
-    names, values = zip(*module.named_parameters(), strict=True)
+    parameters = dict(module.named_parameters())
 
     def call(rows, *values):
-        return torch.func.functional_call(module, dict(zip(names, values, strict=True)), rows)
+        return torch.func.functional_call(module, dict(zip(parameters, values, strict=True)), rows)
 
-    return call, (torch.tensor(rows, requires_grad=True), *values)
+    return call, (torch.tensor(rows, requires_grad=True), *parameters.values())
 
 
 def gradcheck(module, rows):
@@ -65,6 +77,7 @@ def test_gradcheck_passes_for_estimators_in_their_units(model, targets):
     module, rows = ph.nn.CascadeModule(model).double(), 5 * X[-3:]
     assert_close(module(torch.tensor(rows)), getattr(model, "decision_function", model.predict)(rows), 1e-4)
     assert gradcheck(module, rows)
+    assert gradgradcheck(module, rows)
 
 
 def test_a_module_trains_inside_a_network(backend_for_torch):
@@ -133,9 +146,27 @@ def test_a_distance_that_rounds_below_zero_keeps_its_curvature(rng):
     assert_close(hessians, cascade.hessian(rows), 0.2)
 
 
-def test_every_way_to_a_hessian_agrees():
-    cascade = random_cascade((3, 4, 1))
-    module, row = ph.nn.CascadeModule(cascade), torch.tensor(X[0])
+def summed_model(*kinds):
+    """A model with terms of these kinds, each with a scaling and a mix."""
+    rng, numpy = np.random.default_rng(0), ph.get_backend("numpy")
+    squashed = Scaling.of_columns(rng.random(3), 1 + rng.random(3), rng.random(3), squash=True)
+    ramps = {"ramp_columns": np.array([2, 0]), "ramp_centres": rng.random(2), "ramp_slopes": rng.random(2)}
+    scaling = replace(squashed, **ramps, mean=rng.random(5), mix=rng.random((5, 3)))
+    functions = {
+        CascadeTerm: random_cascade(),
+        LinearTerm: Affine(rng.random((3, 2)), rng.random(2), numpy),
+        SplineTerm: fit_exact(X[60:], Y[60:], kernel="cubic", backend=numpy),
+    }
+    terms = tuple(kind(scaling, functions[kind], rng.random((2, 2))) for kind in kinds)
+    output_map = OutputMap(rng.random(4), rng.random(4), flat=False, dtype="float64", basis=rng.random((2, 4)))
+    return SimpleNamespace(predictor_=Predictor(Columns.of(X, numpy)[0], terms, output_map))
+
+
+@pytest.mark.parametrize("kinds", [(), (SplineTerm,), (LinearTerm, CascadeTerm, SplineTerm, CascadeTerm)])
+def test_every_way_to_a_hessian_agrees(kinds):
+    model = summed_model(*kinds) if kinds else random_cascade()
+    module, row = ph.nn.CascadeModule(model), torch.tensor(X[0])
+    expected = getattr(model, "predictor_", model).hessian(X[:3])
 
     def scalar(x):
         return module(x).sum()
@@ -143,10 +174,42 @@ def test_every_way_to_a_hessian_agrees():
     for hessian in (
         torch.func.jacfwd(torch.func.jacfwd(scalar))(row),  # first, so that it makes what the others use
         torch.func.jacrev(torch.func.jacrev(scalar))(row),
+        torch.func.jacrev(torch.func.jacfwd(scalar))(row),
         torch.autograd.functional.hessian(scalar, row),
         torch.autograd.functional.hessian(scalar, row, vectorize=True),
     ):
-        assert_close(hessian, cascade.hessian(X[:1])[0, 0], 1e-8)
+        assert_close(hessian, expected[0].sum(axis=0), 1e-8)
+    assert_close(torch.vmap(torch.func.hessian(module), in_dims=1)(torch.tensor(X[:3].T)), expected, 1e-8)
+
+
+def test_a_sum_of_terms_trains_each_cascade_and_uploads_only_once():
+    model = summed_model(LinearTerm, CascadeTerm, SplineTerm, CascadeTerm)
+    module, rows = ph.nn.CascadeModule(model), torch.tensor(X[:3])
+    assert len(module.values) == 4
+    assert gradcheck(module, X[:3])
+    assert gradgradcheck(module, X[:3])
+    with mock.patch.object(TorchBackend, "_upload", side_effect=AssertionError("an upload")):
+        assert_close(module(rows), model.predictor_.outputs(X[:3]), 1e-10)
+    assert_close(pickle.loads(pickle.dumps(module))(rows), module(rows), 1e-12)
+    assert module(rows[:0]).shape == (0, 4)
+    module.values[0].data *= 2
+    assert_close(module.to_cascade().values[0], 2 * random_cascade().values[0], 1e-12)
+
+
+def test_a_model_without_a_cascade_has_no_values_and_still_follows_a_cast():
+    module, rows = ph.nn.CascadeModule(summed_model(SplineTerm)), torch.tensor(X[:3]).float()
+    assert not list(module.parameters())
+    assert module(rows).dtype == torch.float64
+    assert module.float()(rows).dtype == torch.float32
+    with pytest.raises(ValueError, match="no cascade"):
+        module.to_cascade()
+
+
+def test_modules_pickled_by_0_2_0_open_with_their_values():
+    saved = pickle.loads((Path(__file__).parent / "data" / "format-1" / "torch-modules.pickle").read_bytes())
+    for name in ("cascade", "regressor"):
+        module, expected = saved[name]
+        assert_close(module(torch.tensor(X[:4])), expected, 1e-5)
 
 
 def test_forward_mode_and_batched_gradients_give_the_jacobian():
@@ -167,9 +230,9 @@ def laplacian_loss(module, rows):
     return laplacian.square().mean()
 
 
-def assert_a_laplacian_trains_the_values(module, rows):
+def assert_a_laplacian_trains_the_values(module, rows, **options):
     """It takes third derivatives: twice by the rows, and then by the values."""
-    laplacian_loss(module, rows).backward()
+    laplacian_loss(module, rows).backward(**options)
     values, step = module.values[0], 1e-6
     change = torch.tensor(np.random.default_rng(0).standard_normal(values.shape))
     losses = []
@@ -179,8 +242,17 @@ def assert_a_laplacian_trains_the_values(module, rows):
     assert (values.grad * change).sum().item() == pytest.approx((losses[0] - losses[1]) / (2 * step), rel=1e-4)
 
 
-def test_a_physics_loss_trains_a_cascade():
-    assert_a_laplacian_trains_the_values(ph.nn.CascadeModule(random_cascade()), X[:5])
+def test_a_physics_loss_trains_the_values():
+    for model in (random_cascade(), summed_model(CascadeTerm, LinearTerm)):
+        assert_a_laplacian_trains_the_values(ph.nn.CascadeModule(model), X[:5])
+
+
+def test_a_spline_refuses_a_third_derivative_and_its_advice_works():
+    module = ph.nn.CascadeModule(summed_model(CascadeTerm, SplineTerm))
+    with pytest.raises(NotImplementedError, match=r"backward\(inputs="):
+        laplacian_loss(module, X[:5]).backward()
+    module.zero_grad()
+    assert_a_laplacian_trains_the_values(module, X[:5], inputs=list(module.values))
 
 
 def test_a_module_that_is_applied_twice_counts_each_use_once():

@@ -42,7 +42,6 @@ class Cascade:
             _check_chain(self.packages)
         self.stages = tuple(package.stage for package in self.packages)
         self.chunking = _chunking or Chunking.of(self.stages)
-        self.layout = self.chunking
         last = self.packages[-1]
         self.backend, self.dtype, self.copies = last.backend, last.dtype, last.copies
         self._recast: Cascade | None = None

@@ -139,4 +139,5 @@ class _OctahedronExpansion(Expansion):
         return self.from_paper(x)  # the rotation is a reflection, and its own inverse
 
 
-_expansion = lru_cache(maxsize=256)(_OctahedronExpansion)
+# Typed, because a backend equals one of its subclass that has the same name.
+_expansion = lru_cache(maxsize=256, typed=True)(_OctahedronExpansion)

@@ -56,7 +56,7 @@ class Points(Constellation):
         self.kernel = kernel
         if self.sigma2 == 0:
             self._refuse_repeats()
-        self._expansions: dict[tuple[Backend, str], Expansion] = {}
+        self._expansions: dict[tuple[type, Backend, str], Expansion] = {}
 
     def _refuse_repeats(self) -> None:
         first, group = group_rows(self._points)
@@ -100,9 +100,10 @@ class Points(Constellation):
         return inverse
 
     def on(self, backend: Backend, dtype: str) -> Expansion:
-        if (backend, dtype) not in self._expansions:
-            self._expansions[backend, dtype] = PointsExpansion(self, backend, dtype)
-        return self._expansions[backend, dtype]
+        key = type(backend), backend, dtype  # a backend equals one of its subclass that has the same name
+        if key not in self._expansions:
+            self._expansions[key] = PointsExpansion(self, backend, dtype)
+        return self._expansions[key]
 
 
 def _float32_error(points: np.ndarray, sigma2: float) -> float:

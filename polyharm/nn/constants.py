@@ -1,11 +1,19 @@
 """Tensors that are made once, and used in many passes."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import torch
 
 Value = TypeVar("Value")
+
+
+@contextmanager
+def outside_modes() -> Iterator[None]:
+    """For making tensors to keep. One that is made in inference mode, or inside torch.func, is no use outside it."""
+    with torch.inference_mode(False), torch._C._DisableFuncTorch():
+        yield
 
 
 class Constants:
@@ -20,7 +28,6 @@ class Constants:
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """What `make` returned when `key` was first asked for."""
         if key not in self._values:
-            # A tensor that is made in inference mode, or inside torch.func, is of no use outside it.
-            with torch.inference_mode(False), torch._C._DisableFuncTorch():
+            with outside_modes():
                 self._values[key] = make()
         return self._values[key]

@@ -1,78 +1,132 @@
-"""A cascade or a fitted estimator as a torch module."""
+"""The module itself: its parameters, and its checks."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import torch
-from torch.autograd.function import once_differentiable
 
-from ..backends import home_of
+from ..backends import Array, Backend
 from ..model import Cascade
 from ..model.input_rows import dtype_name
-from .cascade_function import CascadeFunction
+from .constants import Constants
+from .recording_backend import recording_backend
+from .summands import FixedSummand, TrainedSummand
+
+if TYPE_CHECKING:
+    from ..estimators.predictor.output_map import OutputMap
+    from ..estimators.predictor.term import Term
 
 
 class CascadeModule(torch.nn.Module):
     """Maps X (..., n) to a cascade's outputs, a regressor's predictions or a classifier's decision function.
 
-    Gradients by X and by the values are analytic. There are no second derivatives.
+    Double backward, forward mode and the transforms of `torch.func` work. Those run in float64, and are slower
+    than a plain gradient. Derivatives by X and by the values go to any order, except that a model with a spline
+    in it has only two by X.
 
     Args:
         model: A `Cascade` or a fitted estimator. It is copied, and left as it is.
 
     Attributes:
-        values: Each package's Y, as parameters. Freeze them with ``requires_grad_(False)``.
+        values: Each package's Y, as parameters, cascade after cascade. Freeze them with
+            ``requires_grad_(False)``. A model's splines and linear trends are fixed, and have none.
     """
 
     def __init__(self, model: Any) -> None:
         super().__init__()
-        cascade = getattr(model, "cascade_", model)
-        if not isinstance(cascade, Cascade):
+        if isinstance(model, Cascade):
+            cascades = [model]
+            self._take_cascade(model)
+        elif hasattr(model, "predictor_"):
+            predictor = model.predictor_
+            cascades = [term.function for term in predictor.cascade_terms]
+            self._take_terms(predictor.terms, predictor.output_map)
+        else:
             raise TypeError(
                 f"CascadeModule takes a Cascade or a fitted estimator, and this {type(model).__name__} is neither."
             )
-        self._function, self._n_inputs = CascadeFunction(cascade), cascade.widths[0]
-        self._scaling = getattr(model, "scaling_", None)
-        self._output_map = self._scaling and tuple(model.predictor_.output_map.record().values())[:3]
         self.values = torch.nn.ParameterList(
-            torch.from_dlpack(values).contiguous() if cascade.backend.name.startswith(("torch", "cupy"))
-            else torch.tensor(cascade.backend.to_host(values)).contiguous()
-            for values in cascade.values
-        )  # fmt: skip
+            _as_tensor(values, cascade.backend) for cascade in cascades for values in cascade.values
+        )
+        if not cascades:
+            # With no parameters, this follows .to(device) and .float() in their place.
+            backend = predictor.backend
+            placement = _as_tensor(backend.asarray([0.0], "float64"), backend)
+            self.register_buffer("_placement", placement, persistent=False)
+
+    def _take_cascade(self, cascade: Cascade) -> None:
+        self._summands: list[TrainedSummand | FixedSummand] = [TrainedSummand(cascade, 0)]
+        self._n_inputs = cascade.widths[0]
+        self._output_map: OutputMap | None = None
+
+    def _take_terms(self, terms: Sequence["Term"], output_map: "OutputMap") -> None:
+        self._summands = []
+        n_values = 0
+        for term in terms:
+            if isinstance(term.function, Cascade):
+                self._summands.append(TrainedSummand(term.function, n_values, term))
+                n_values += len(term.function.packages)
+            else:
+                self._summands.append(FixedSummand(term))
+        self._n_inputs = terms[0].scaling.n_inputs
+        self._output_map = output_map
+        self._constants = Constants()
 
     def to_cascade(self) -> Cascade:
-        """A cascade with a copy of the module's present values."""
-        return self._function.checked_cascade(self.values)
+        """The model's first cascade, with a copy of the module's present values."""
+        for summand in self._summands:
+            if isinstance(summand, TrainedSummand):
+                return summand.to_cascade(tuple(self.values))
+        raise ValueError("This model has no cascade among its terms.")
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
-        n, first = len(self._scaling.gain) if self._scaling else self._n_inputs, self.values[0]
-        if X.shape[-1:] != (n,) or X.device != first.device:
+        values, n = tuple(self.values), self._n_inputs
+        placement = values[0] if values else self._placement
+        if X.shape[-1:] != (n,) or X.device != placement.device:
             raise ValueError(
-                f"X has shape {tuple(X.shape)} on {X.device}, but the module takes (..., {n}) on {first.device}."
+                f"X has shape {tuple(X.shape)} on {X.device}, but the module takes (..., {n}) on {placement.device}."
             )
-        rows = X.reshape(-1, n)
-        if self._scaling:
-            rows = _Scale.apply(self._scaling, rows, dtype_name(first.dtype))
-        out = self._function(rows, tuple(self.values)).to(torch.result_type(X, first))
-        out = out.reshape(*X.shape[:-1], out.shape[-1])
-        if not self._output_map:
-            return out
-        scale, offset, flat = self._output_map
-        out = out * out.new_tensor(scale) + out.new_tensor(offset)
-        return out[..., 0] if flat else out
+        rows, dtype = X.reshape(-1, n), torch.result_type(X, placement)
+        if self._output_map is None:
+            outputs = self._summands[0](rows, values, dtype)
+        else:
+            outputs = self._predict(rows, values, dtype, self._output_map)
+        return outputs.reshape((*X.shape[:-1], *outputs.shape[1:]))
+
+    def _predict(
+        self, rows: torch.Tensor, values: Sequence[torch.Tensor], dtype: torch.dtype, output_map: "OutputMap"
+    ) -> torch.Tensor:
+        """Rows (r, n) -> an estimator's outputs, (r, s) or (r,)."""
+        backend = recording_backend(rows.device)
+        # A map keeps its uploads, and ours must stay out of the estimator's pickles.
+        own_map = self._constants.get("output map", lambda: replace(output_map))
+        with backend.scope():
+            first, *others = (summand(rows, values, dtype) for summand in self._summands)
+            return own_map.shaped(own_map.apply(sum(others, first), backend, dtype_name(dtype)))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_summands" in state:
+            super().__setstate__(state)
+            return
+        # A pickle from 0.2.0.
+        cascade, scaling, old_map = state.pop("_cascade"), state.pop("_scaling"), state.pop("_output_map")
+        super().__setstate__(state)
+        if scaling is None:
+            self._take_cascade(cascade)
+            return
+        # Imported here, because they load scikit-learn.
+        from ..estimators.features.scaling import Scaling
+        from ..estimators.predictor.output_map import OutputMap
+        from ..estimators.predictor.terms import CascadeTerm
+
+        scale, offset, flat = old_map
+        term = CascadeTerm(Scaling(**vars(scaling)), cascade)
+        self._take_terms([term], OutputMap(scale=scale, offset=offset, flat=flat, dtype=cascade.dtype))
 
 
-class _Scale(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, scaling: Any, X: torch.Tensor, dtype: str) -> torch.Tensor:
-        ctx.scaling, ctx.dtype = scaling, dtype
-        ctx.save_for_backward(X)
-        return scaling.apply(X, home_of(X), dtype)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, by_rows: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return (
-            None,
-            ctx.scaling.pull_back(ctx.saved_tensors[0], by_rows[:, None, :], home_of(by_rows), ctx.dtype)[:, 0],
-            None,
-        )
+def _as_tensor(array: Array, backend: Backend) -> torch.Tensor:
+    """An array as a contiguous tensor, on its own device if torch can reach it. They may share memory."""
+    if backend.name.startswith(("torch", "cupy")):
+        return torch.from_dlpack(array).contiguous()
+    return torch.tensor(backend.to_host(array)).contiguous()
