@@ -8,12 +8,13 @@ from ..model import Cascade
 from ..model.kernel import TINY
 from .losses import Loss
 from .optimizer import Optimizer, Report, State
-from .schedules import Schedule
+from .schedules import RobbinsMonro, Schedule
 from .solvers.sizes import Sizes
 from .step.batch import Batch
 from .step.evaluation import Evaluation
 
-_DEFAULT_RATE = 0.02
+# At a constant rate Adam never settles.
+_DEFAULT_RATE = RobbinsMonro(0.02, delay=100, power=0.6)
 _ADAM_MOMENTUM = 0.9
 _ADAM_DECAY = 0.999
 _ADAM_FLOOR = 1e-8
@@ -25,7 +26,7 @@ class SGD(Optimizer):
 
     Args:
         rate: a_n, as a number or a schedule. No plain rate suits every scale of data, so without one
-            this is Adam at a rate of 0.02, with a momentum of 0.9.
+            this is Adam with a momentum of 0.9, at ``RobbinsMonro(0.02, delay=100, power=0.6)``.
         loss: As for `GaussNewton`. "kl" and "cross_entropy" take one-hot rows as T, and smooth them.
         momentum: The share of the last direction that is kept, below 1: by default 0.9 with Adam, else 0.
         adam: Whether to divide each value's step by the running root mean square of its gradient.
