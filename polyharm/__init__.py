@@ -7,8 +7,8 @@ from .backends import Backend, available_backends, get_backend, register_backend
 from .errors import BackendError, DivergenceError, FileFormatError, MemoryLimitError, TrainingError, TrainingInterrupted
 from .model import Cascade, Joined, Kernel, Octahedron, Package, Points
 from .storage import load, save
-from .training import SGD, Checkpoint, GaussNewton, train
-from .training.schedules import RelativeAlpha
+from .training import SGD, Checkpoint, GaussNewton, Slopes, train
+from .training.schedules import AdaptiveAlpha, RelativeAlpha
 
 if TYPE_CHECKING:
     from .estimators import CascadeClassifier, CascadeRegressor, PolyharmonicSpline
@@ -17,6 +17,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "SGD",
+    "AdaptiveAlpha",
     "Backend",
     "BackendError",
     "Cascade",
@@ -34,6 +35,7 @@ __all__ = [
     "Points",
     "PolyharmonicSpline",
     "RelativeAlpha",
+    "Slopes",
     "TrainingError",
     "TrainingInterrupted",
     "available_backends",

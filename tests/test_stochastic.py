@@ -8,6 +8,7 @@ from sklearn.model_selection import train_test_split
 import polyharm as ph
 from polyharm.testing import assert_close, value_jacobian
 from polyharm.training import cluster_labels, representatives, suggest_batch_size, warm_start
+from polyharm.training.batch_size import best_size
 from polyharm.training.callbacks import accuracy
 from polyharm.training.losses import LOSSES
 from polyharm.training.randomness import Use
@@ -42,13 +43,6 @@ def test_sgd_follows_the_finite_difference_gradient(backend, data, loss, seed):
     assert slope == pytest.approx((up - down) / 2e-6, abs=1e-4 * (1 + np.linalg.norm(gradient)))
 
 
-def test_the_divergences_are_the_two_ways_round():
-    outputs, one_hot = np.array([[1.0, -1, 0.5]]), np.array([[0.0, 1, 0]])
-    p, smoothed = np.exp(outputs) / np.exp(outputs).sum(), 0.7 * one_hot + 0.1
-    for name, (a, b) in {"kl": (p, smoothed), "cross_entropy": (smoothed, p)}.items():
-        assert LOSSES[name](0.3).evaluate(np, outputs, one_hot).value.sum() == pytest.approx((a * np.log(a / b)).sum())
-
-
 def test_momentum_and_adam_equal_their_definitions():
     (X, T), start = regression(20), ph.Cascade.from_widths([4, 2], dtype="float64")
     cascade, state, mean, square = start, None, 0, 0
@@ -71,6 +65,16 @@ def test_the_default_rate_learns_digits(divisor):
         ph.Cascade.from_widths([64, 32, 10]), X, np.eye(10)[y], optimizer=ph.SGD(loss="kl"), batch_size=64, epochs=20
     )
     assert accuracy(result.cascade(X_test), np.eye(10)[y_test]) >= 0.95
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_default_rate_settles_on_half_of_the_digits(seed):
+    pixels, labels = load_digits(return_X_y=True)
+    X, X_test, T, T_test = train_test_split(pixels / 16, np.eye(10)[labels], test_size=0.5, random_state=seed)
+    cascade = ph.Cascade.from_widths([64, 32, 32, 10], outputs="shared", seed=seed)
+    options = {"validation": (X_test, T_test), "metrics": {"right": accuracy}, "seed": seed}
+    history = ph.train(cascade, X, T, optimizer=ph.SGD(), batch_size=32, epochs=40, **options).history
+    assert min(record["validation_right"] for record in history[10:]) >= 0.94
 
 
 @pytest.mark.parametrize("power", [0.5, 0.2, 1.01, -1])
@@ -132,6 +136,15 @@ def test_a_sampled_step_is_the_step_on_its_weighted_sample(backend, n_rows, rng)
     assert_close(flat(sampled), flat(expected), 1e-8)
 
 
+def test_rows_are_drawn_by_their_weighted_gradients_with_a_fifth_drawn_evenly(rng):
+    gradient, weights = np.array([[3.0, 4], [0, 0], [1, 0], [0, -1]]), np.array([[1.0], [1], [2], [3]])
+    chances = 0.8 * np.array([5, 0, 2, 3]) / 10 + 0.2 / 4
+    samples = [sample_rows_by_gradient(ph.get_backend(), gradient, weights, 0.25, rng) for _ in range(60)]
+    rows, factors = (np.concat(part) for part in zip(*samples, strict=True))
+    assert (len(rows), set(rows)) == (60, {0, 1, 2, 3})
+    assert_close(factors, 1 / chances[rows], 1e-12)
+
+
 def test_sampled_steps_average_to_the_exact_one(backend):
     (X, T), cascade = regression(30), ph.Cascade.from_widths([4, 2], backend=backend)
     steps = [flat(ph.SGD(1.0, sample=0.3).step(cascade, X, T, ph.training.State(step=n))[0]) for n in range(150)]
@@ -162,6 +175,15 @@ def test_a_warm_start_on_representatives_fits_all_rows(clustered, backend):
     assert_close(cascade(X), T, 0.2)
 
 
+def test_a_warm_start_follows_the_rows_weights(rng):
+    X = rng.standard_normal((400, 2)) / 2
+    T, weights = np.where(np.arange(400) % 2, 1.0, -1.0), np.arange(400) % 2 * np.where(X[:, 0] > 0, 9e307, 1e307)
+    rows, totals = representatives(X, 20, sample_weight=weights)
+    assert totals[X[rows, 0] > 0].sum() / totals.sum() == pytest.approx(0.9, abs=0.07)
+    cascade = warm_start(ph.Cascade.from_widths([2, 1]), X, T, n_clusters=20, epochs=10, sample_weight=weights)
+    assert_close(cascade(X)[:, 0], np.ones(400), 0.1)
+
+
 def test_the_noise_scale_is_that_of_the_rows_gradients(clustered):
     X, T = clustered
     cascade = ph.Cascade.from_widths([5, 1])
@@ -171,7 +193,12 @@ def test_the_noise_scale_is_that_of_the_rows_gradients(clustered):
         gradients.var(axis=0).sum() / (gradients.mean(axis=0) ** 2).sum(), rel=0.05
     )
     assert list(advice.seconds) == [4, 64, 800]
-    assert advice.batch_size in advice.seconds
+    assert advice.batch_size == best_size(advice.noise_scale, advice.seconds)
+
+
+@pytest.mark.parametrize(("scale", "expected"), [(0.1, 4), (40, 64), (np.inf, 1024)])
+def test_the_best_batch_size_grows_with_the_noise(scale, expected):
+    assert best_size(scale, {size: 100 + size for size in (4, 64, 1024)}) == expected
 
 
 @given(

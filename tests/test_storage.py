@@ -1,7 +1,5 @@
 import os
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import joblib
@@ -14,11 +12,10 @@ from hypothesis import strategies as st
 
 import polyharm as ph
 from polyharm.testing import assert_close
-from polyharm.training.callbacks import EarlyStopping
 from polyharm.training.losses import Huber
-from polyharm.training.samplers import Stratified
 
-from .cases import cases, flat, regression
+from .cases import cases, regression
+from .test_checkpoints import interrupt_at
 
 X, Y = regression(150, 3, 2)
 FRAME = pd.DataFrame(X, columns=["größe", "$array", "c"])
@@ -111,41 +108,6 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
-def interrupt_at(monkeypatch, optimizer_class, call):
-    advance, calls = optimizer_class.advance, iter(range(10**9))
-
-    def advance_or_interrupt(*arguments):
-        if next(calls) == call:
-            raise KeyboardInterrupt
-        return advance(*arguments)
-
-    monkeypatch.setattr(optimizer_class, "advance", advance_or_interrupt)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"optimizer": ph.GaussNewton(sample=0.6), "dropout": 0.1, "sampler": Stratified(NAMES)},
-        {"optimizer": ph.SGD(0.01, adam=True), "average": True, "early_stopping": EarlyStopping(9, slowdown=0.5)},
-    ],
-)
-@pytest.mark.parametrize("call", [0, 4, 10])
-def test_an_interrupted_run_resumes_to_the_same_values(tmp_path, monkeypatch, options, call):
-    def run(**extra):
-        cascade = ph.Cascade.from_widths([3, 4, 2], outputs="shared")
-        return ph.train(cascade, X, Y, batch_size=40, epochs=4, validation=(X, Y), **options, **extra)
-
-    expected = run()
-    interrupt_at(monkeypatch, type(options["optimizer"]), call)
-    with pytest.raises(ph.TrainingInterrupted) as interruption:
-        run(checkpoint=tmp_path / "run")
-    assert interruption.value.result.steps == call
-    np.testing.assert_array_equal(flat(ph.load(tmp_path / "run")), flat(interruption.value.result.cascade))
-    resumed = run(checkpoint=tmp_path / "run")
-    np.testing.assert_array_equal(flat(resumed.cascade), flat(expected.cascade))
-    assert [record["loss"] for record in resumed.history] == [record["loss"] for record in expected.history]
-
-
 def test_ctrl_c_leaves_a_usable_estimator_that_resumes(tmp_path, monkeypatch):
     expected = ph.CascadeRegressor(random_state=0).fit(X, Y).predict(X)
     model = ph.CascadeRegressor(random_state=0, checkpoint=tmp_path / "run")
@@ -155,65 +117,6 @@ def test_ctrl_c_leaves_a_usable_estimator_that_resumes(tmp_path, monkeypatch):
     assert model.score(X, Y) > 0.8
     assert ph.load(tmp_path / "run").widths[-1] == 2
     np.testing.assert_array_equal(model.fit(X, Y).predict(X), expected)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"T": np.r_[Y[:-1], -Y[-1:]]}, "data"),
-        ({"batch_size": 41}, "batches"),
-        ({"optimizer": ph.GaussNewton(3.0)}, "optimizer"),
-        ({"seed": 1}, "settings"),
-        ({"cascade": ph.Cascade.from_widths([3, 4, 2], seed=1)}, "starting values"),
-    ],
-)
-def test_resuming_another_run_is_refused(tmp_path, change, message):
-    call = {
-        "cascade": ph.Cascade.from_widths([3, 4, 2]),
-        "X": X,
-        "T": Y,
-        "batch_size": 40,
-        "checkpoint": tmp_path / "run",
-    }
-    ph.train(**call, steps=3)
-    with pytest.raises(ValueError, match=message):
-        ph.train(**call | change)
-    longer = ph.train(**call, epochs=2)
-    np.testing.assert_array_equal(flat(longer.cascade), flat(ph.train(**call | {"checkpoint": None}, epochs=2).cascade))
-
-
-KILLER = """
-import os, signal, sys, time
-import numpy as np
-import polyharm as ph
-from tests.cases import flat, regression
-
-def run(**options):
-    cascade = ph.Cascade.from_widths([3, 40, 40, 2])
-    return ph.train(cascade, *regression(150, 3, 2), batch_size=16, progress=False, **options)
-
-path, rng = sys.argv[1], np.random.default_rng(0)
-checkpoint = ph.Checkpoint(path, seconds=0)
-run(steps=1, checkpoint=checkpoint)
-for _ in range(100):
-    saved = os.stat(path).st_mtime_ns
-    if not (child := os.fork()):
-        run(steps=10**9, checkpoint=checkpoint)
-    while os.stat(path).st_mtime_ns == saved:
-        time.sleep(1e-3)
-    time.sleep(rng.random() * 0.01)
-    os.kill(child, signal.SIGKILL)
-    os.wait()
-    ph.load(path)
-steps = run(steps=1, checkpoint=checkpoint).steps + 5
-assert steps > 100
-assert (flat(run(steps=steps, checkpoint=checkpoint).cascade) == flat(run(steps=steps).cascade)).all()
-"""
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="It forks, to restart quickly")
-def test_100_kills_during_saves_leave_a_checkpoint_that_resumes(tmp_path):
-    subprocess.run([sys.executable, "-c", KILLER, tmp_path / "run"], check=True, timeout=120, cwd=DATA.parents[1])
 
 
 def test_a_checkpoint_is_refused_by_other_points_or_another_scaling(tmp_path):

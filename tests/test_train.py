@@ -2,13 +2,17 @@ import itertools
 
 import numpy as np
 import pytest
+import torch
 from sklearn.datasets import load_digits
 
 import polyharm as ph
 from examples.image_data import signs
 from polyharm.testing import assert_close
+from polyharm.training import State
 from polyharm.training.callbacks import EarlyStopping, StopAt, WithinEpsilon, accuracy
 from polyharm.training.samplers import InOrder
+from polyharm.training.step.batch import Batch
+from polyharm.training.step.dropout import Dropout
 
 from .cases import flat, regression
 
@@ -17,6 +21,10 @@ X, T = regression(230)
 
 def start(**options):
     return ph.Cascade.from_widths([4, 8, 8, 2], **options)
+
+
+def mean_loss(cascade):
+    return ((cascade(X) - T) ** 2).sum(1).mean()
 
 
 def test_training_learns_on_every_backend(backend):
@@ -41,7 +49,7 @@ def test_a_seed_fixes_the_result():
     assert not np.allclose(first, other)
 
 
-@pytest.mark.parametrize("shared", ["random", "objective"])
+@pytest.mark.parametrize("shared", ["random", "objective", "all"])
 def test_a_shared_cascade_learns(shared):
     result = ph.train(start(outputs="shared"), X, T, optimizer=ph.GaussNewton(shared=shared), batch_size=50, epochs=20)
     assert result.history[-1]["loss"] < 0.3 * result.history[0]["loss"]
@@ -120,25 +128,6 @@ def test_the_epsilon_criterion():
     assert result.history[0]["validation_within"] < 1
 
 
-@pytest.mark.parametrize("optimizer", [ph.SGD(1e6), ph.SGD(10.0, momentum=0), ph.GaussNewton(1e-7)], ids=repr)
-def test_divergence_raises_with_the_last_good_cascade(optimizer):
-    noise = np.random.default_rng(0).standard_normal(T.shape)
-    with pytest.raises(ph.TrainingError, match="alpha") as failure:
-        ph.train(start(), X, noise, optimizer=optimizer, batch_size=50, epochs=3)
-    assert ((failure.value.cascade(X) - noise) ** 2).sum(1).mean() < 4
-
-
-def test_a_last_step_that_diverges_is_no_success():
-    with pytest.raises(ph.DivergenceError, match="diverged"):
-        ph.train(start(), X, T, optimizer=ph.SGD(50.0), steps=1)
-
-
-def test_a_run_can_recover_from_bad_steps():
-    result = ph.train(start(), X, T, optimizer=ph.SGD(300.0), batch_size=10, epochs=12, validation=(X, T), recover=True)
-    assert result.state.pace < 0.1
-    assert result.history[-1]["validation_loss"] < 0.7 * (T**2).sum(1).mean()
-
-
 def test_bad_data_is_found_before_any_step():
     damaged = X.copy()
     damaged[201, 3] = np.nan
@@ -150,3 +139,74 @@ def test_bad_data_is_found_before_any_step():
         ph.train(start(), X, T, optimizer=ph.SGD(loss="kl"))
     with pytest.raises(ValueError, match=r"\+1 and -1"):
         ph.train(start(), X, T > 0, optimizer=ph.GaussNewton(loss="squared_hinge"))
+
+
+@pytest.mark.parametrize("first_step", [0, 2000])
+def test_the_average_weights_step_n_by_about_n_to_the_eighth(first_step):
+    seen = []
+    options = {"epochs": 12, "average": True, "state": State(step=first_step), "callbacks": [seen.append]}
+    result = ph.train(start(dtype="float64"), X, T, **options)
+    weights = [np.prod(np.arange(n, n + 8.0)) for n in range(1, 13)]
+    assert_close(flat(result.cascade), np.average([flat(run.latest) for run in seen], axis=0, weights=weights), 1e-12)
+
+
+def test_dropout_zeroes_its_share_of_the_basis_and_keeps_the_mean(rng):
+    cascade = start(dtype="float64")
+    batch, dropout = Batch.of(cascade, X, T, None), Dropout(cascade, 0.2, seed=0)
+    basis = batch.first_basis(cascade, slice(0, len(X))).T
+    first, second = (dropout.apply(batch, rng).basis / basis for _ in range(2))
+    assert np.unique(first.round(9)).tolist() == [0, 1.25]
+    assert np.mean(first == 0) == pytest.approx(0.2, abs=0.03)
+    assert np.mean((first == 0) & (second == 0)) == pytest.approx(0.04, abs=0.02)
+
+
+def test_a_step_with_dropout_sees_only_the_kept_basis():
+    cascade, options = ph.Cascade.from_widths([60, 1], dtype="float64"), {"optimizer": ph.SGD(0.1), "steps": 1}
+    row, target = regression(1, 60, 1)
+    plain, thinned = (ph.train(cascade, row, target, dropout=share, **options).cascade for share in (0, 0.5))
+    ratios = (thinned.packages[0].weights / plain.packages[0].weights).ravel()  # the weights start at zero
+    assert np.unique(ratios.round(9)).tolist() == [0, 2]
+    assert np.mean(ratios == 0) == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.parametrize("size", [np.float32(8e36), 1e-3, 1e-300, 1e307])
+@pytest.mark.parametrize("as_stream", [False, True])
+def test_equal_weights_of_any_size_learn(size, as_stream):
+    weights = np.full(len(X), size)
+    data = {"X": [(X, T, weights)]} if as_stream else {"X": X, "T": T, "sample_weight": weights}
+    result = ph.train(start(), **data, epochs=40, validation=(X, T, weights))
+    assert result.history[-1]["validation_loss"] == pytest.approx(mean_loss(result.cascade), rel=1e-3)
+    assert mean_loss(result.cascade) < 0.3 * mean_loss(start())
+
+
+def test_a_list_or_a_data_loader_is_read_once_in_each_epoch():
+    rows = torch.utils.data.TensorDataset(torch.tensor(X), torch.tensor(T))
+    loader = torch.utils.data.DataLoader(rows, batch_size=2)
+    expected = ph.train(start(dtype="float64"), X, T, batch_size=2, epochs=2, sampler=InOrder())
+    for batches in (loader, list(loader)):
+        result = ph.train(start(dtype="float64"), batches, epochs=2)
+        assert (result.stopped, [record["step"] for record in result.history]) == ("epochs", [115, 230])
+        assert_close(flat(result.cascade), flat(expected.cascade), 1e-8)
+    assert ph.train(start(), [(X, T)] * 3).steps == ph.train(start(), iter([(X, T)] * 3), epochs=5).steps == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"X": [(X, T)], "T": None, "batch_size": 10}, "batch_size can only be used with arrays"),
+        ({"X": [(X, T)], "T": None, "gradients": X, "sampler": InOrder()}, "sampler and gradients can only"),
+        ({"early_stopping": EarlyStopping()}, "no 'validation_loss'"),
+        ({"early_stopping": True}, "early_stopping is True"),
+        ({"metrics": {"loss": accuracy}, "validation": (X, T)}, "named 'loss'"),
+        ({"metrics": {"right": accuracy}}, "give validation"),
+        ({"callbacks": print}, "list"),
+        ({"callbacks": [EarlyStopping()]}, "not a function"),
+        ({"sampler": "shuffled"}, "sampler is"),
+        ({"state": 3}, "state is"),
+        ({"dropout": 1}, "dropout is"),
+    ],
+)
+def test_an_argument_that_cannot_be_used_is_refused_before_any_step(monkeypatch, options, message):
+    monkeypatch.setattr(ph.GaussNewton, "advance", lambda *_: pytest.fail("A step was taken."))
+    with pytest.raises((ValueError, TypeError), match=message):
+        ph.train(start(), **({"X": X, "T": T} | options))

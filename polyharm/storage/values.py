@@ -9,13 +9,11 @@ import numpy as np
 
 from ..training import SGD, Checkpoint, GaussNewton
 from ..training.losses import LOSSES
-from ..training.schedules import Constant, RelativeAlpha, RobbinsMonro, ScheduledAlpha
+from ..training.schedules import AdaptiveAlpha, Constant, RelativeAlpha, RobbinsMonro, ScheduledAlpha
 
 # The only classes that a file can name, so that opening one runs no code of its choosing.
-_CLASSES: dict[str, Any] = {
-    cls.__name__: cls
-    for cls in (SGD, GaussNewton, Checkpoint, Constant, RobbinsMonro, RelativeAlpha, ScheduledAlpha, *LOSSES.values())
-}
+_SCHEDULES = (Constant, RobbinsMonro, RelativeAlpha, ScheduledAlpha, AdaptiveAlpha)
+_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (SGD, GaussNewton, Checkpoint, *_SCHEDULES, *LOSSES.values())}
 _TIME_DTYPE = re.compile(r"[<>][Mm]8(\[\w+\])?")
 # Labels of a fixed width are all padded to the longest. Beyond this many characters they stay Python strings.
 _MOST_PADDED_CHARACTERS = 2**24

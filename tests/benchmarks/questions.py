@@ -53,7 +53,7 @@ def curve(problem, method, variant, seed, goal=0.0, **budget):
     classes, options = T.shape[1] > 1, dict(variant)
     if method == "SGD":
         options.pop("tol", None)
-        optimizer = ph.SGD(loss="kl" if classes else "squared", sample=options.pop("sample", 1.0))
+        optimizer = ph.SGD(0.02, loss="kl" if classes else "squared", adam=True, sample=options.pop("sample", 1.0))
     else:
         T = 2 * T - 1 if classes else T
         optimizer = ph.GaussNewton(

@@ -6,17 +6,17 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ...backends import Backend
+from ...training.data.predictions import Predictions
 from ...training.losses import log_softmax
-from ...training.step.batch import Batch
 
 
-def fit_logits(backend: Backend, held_out: Batch, usual_scale: float) -> tuple[float, float]:
+def fit_logits(backend: Backend, held_out: Predictions, usual_scale: float) -> tuple[float, float]:
     """The scale, and for two classes the offset, that give the outputs the best likelihood.
 
     A weak prior around `usual_scale` keeps them sensible when the rows are few or all classed right.
     """
     xp = backend.xp
-    outputs, truth = (backend.asarray(held_out.inputs, "float64"), backend.asarray(held_out.targets > 0.5, "float64"))
+    outputs, truth = (backend.asarray(held_out.outputs, "float64"), backend.asarray(held_out.targets > 0.5, "float64"))
     binary, n_rows = outputs.shape[1] == 1, sum(held_out.processes.counts(outputs.shape[0]))
     if binary:
         outputs, truth = xp.concat([0 * outputs, outputs], axis=1), xp.concat([1 - truth, truth], axis=1)

@@ -15,10 +15,6 @@ class Predictions(NamedTuple):
     weights: Array | None
     processes: Processes = ALONE
 
-    @property
-    def inputs(self) -> Array:  # TEMPORARY
-        return self.outputs
-
     def mean(self, backend: Backend, terms: Array) -> float:
         """The weighted mean, over all processes' rows, of each row's sum of `terms` (r, m)."""
         return float(column_means(backend, self.processes, terms, self.weights).sum())

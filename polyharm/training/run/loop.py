@@ -2,21 +2,15 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from tqdm.auto import tqdm
 
 from ...errors import TrainingError, TrainingInterrupted
 from ...records.cascades import cascade_record
-from ..callbacks import Callback, EarlyStopping, Metric
 from ..checkpoint import Checkpoint
-from ..data.arrays import ArraySource
-from ..data.source import Source
-from ..description import agrees, checksum, describe
-from ..optimizer import Optimizer
-from ..processes import ALONE, Processes
+from ..description import agrees
 from ..randomness import Use, generator_for
 from ..result import Result
 from ..step.batch import Batch
@@ -25,34 +19,12 @@ from .averaging import with_latest_averaged
 from .divergence import DivergenceWatch
 from .recorder import Recorder, describe_constellations
 from .recovery import recovered, require_progress, with_fallback_noted
+from .settings import RunSettings
 from .validation import validation_scores
 
 
-@dataclass
-class Run:
-    """A run's settings, as `train` describes them."""
-
-    optimizer: Optimizer
-    source: Source
-    validation: ArraySource | None = None
-    epochs: float = math.inf
-    steps: float = math.inf
-    seconds: float = math.inf
-    seed: int = 0
-    average: bool = False
-    dropout: float = 0.0
-    recover: bool = False
-    early_stopping: EarlyStopping | None = None
-    metrics: Mapping[str, Metric] = field(default_factory=dict)
-    callbacks: Sequence[Callback] = ()
-    checkpoint: Checkpoint | None = None
-    processes: Processes = ALONE
-    progress: bool | None = False
-
-    @property
-    def most_steps(self) -> float:
-        """The steps that the budgets of epochs and steps allow."""
-        return min(self.epochs * self.source.steps, self.steps)
+class Run(RunSettings):
+    """A run's settings, and the way to carry it out."""
 
     def execute(self, result: Result) -> Result:
         """Train on from `result`, or from the checkpoint if there is one."""
@@ -73,29 +45,15 @@ class Run:
             loop = _Loop(self, result, recorder, batch_is_held)
         return loop.finish()
 
-    def _settings(self, start: Result) -> dict[str, Any]:
-        """What processes must share, and a resumed run must repeat, but for the data."""
-        state = start.state
-        values = checksum(*(package.weights for package in start.latest.packages), *state.moments)
-        rules = {
-            "seed": self.seed,
-            "average": bool(self.average),
-            "dropout": self.dropout,
-            "recover": bool(self.recover),
-            "early_stopping": self.early_stopping,
-            "state": {"step": state.step, "seed": state.seed, "pace": state.pace, "ratios": state.ratios},
-        }
-        return {"start": values, "optimizer": describe(self.optimizer), "training": describe(rules)}
-
     def _require_agreement(self, start: Result) -> None:
-        own = [self._settings(start), describe_constellations(cascade_record(start.latest))]
+        own = [self.description(start), describe_constellations(cascade_record(start.latest))]
         if not all(agrees(own, other) for other in self.processes.gather(own)):
             raise ValueError("The processes differ in their starting cascade or settings: give all the same ones.")
 
     def _recorder(self, checkpoint: Checkpoint, start: Result) -> Recorder:
         validation = None if self.validation is None else self.validation.fingerprint()
         data = self.processes.gather({"training": self.source.fingerprint(), "validation": validation})
-        settings = self._settings(start) | {"data": data}
+        settings = self.description(start) | {"data": data}
         return Recorder(checkpoint, start, settings, self.optimizer.schedule, self.processes)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from ...errors import FileFormatError
 from ...model import Cascade
 from ...records.cascades import cascade_record
-from ...records.container import read_tree, write_tree
+from ...records.container import blaming, read_tree, write_tree
 from ..checkpoint import Checkpoint
 from ..description import agrees, describe
 from ..optimizer import State
@@ -58,38 +58,40 @@ class Recorder:
         """The saved result, or the start if there is no file yet."""
         path = self._checkpoint.path
         tree = read_tree(path) if Path(path).exists() else None
-        if tree is not None and tree.get("kind") != "checkpoint":
+        if tree is not None and tree["kind"] != "checkpoint":
             raise FileFormatError(f"{path} holds a saved model, not a checkpoint: give another path.")
-        try:
+        with blaming(path):
             saved_steps = -1 if tree is None else int(tree["progress"]["steps"])
-            changed = [] if tree is None else self._changed_parts(tree)
-            result = self._start if tree is None or changed else self._result_from(tree)
-        except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
-            raise FileFormatError(f"{path} is not a whole checkpoint ({error!r}): delete it to start again.") from error
-
         # This exchange also holds rank 0 back from writing until all have read.
         if len(set(self._processes.counts(saved_steps))) > 1:
             raise ValueError(f"The processes see different files at {path}: put it where all of them can read it.")
+        if tree is None:
+            self.save(self._start)  # a path that can't be written fails now, not an hour in
+            return self._start
+
+        changed = self._changed_parts(tree)
         if changed:
             raise ValueError(
                 f"{path} is from a run with other {' and '.join(changed)}, so it can't be resumed. "
                 "Repeat the original call, or delete the file to start again."
             )
-        if tree is None:
-            self.save(result)  # a path that can't be written fails now, not an hour in
-        return result
+        with blaming(path):
+            return self._result_from(tree)
 
     def _changed_parts(self, tree: dict[str, Any]) -> list[str]:
         """The names of the settings in which a saved run differs from this one."""
-        changed = [name for part, name in _PARTS.items() if not agrees(tree["settings"][part], self._settings[part])]
+        with blaming(self._checkpoint.path):
+            saved = {part: tree["settings"][part] for part in _PARTS}
+            saved_constellations = describe_constellations(tree["latest"])
+            saved_rates = {int(step): float(rate) for step, rate in tree["schedule"]}
+        changed = [name for part, name in _PARTS.items() if not agrees(saved[part], self._settings[part])]
         if changed:
             return changed
-        own_constellations = describe_constellations(cascade_record(self._start.latest))
-        if not agrees(describe_constellations(tree["latest"]), own_constellations):
+        if not agrees(saved_constellations, describe_constellations(cascade_record(self._start.latest))):
             return ["constellations"]
-        schedule = self._schedule
-        if schedule and not all(math.isclose(schedule(step), value, rel_tol=1e-12) for step, value in tree["schedule"]):
-            return ["values of its schedule"]
+        for step, rate in saved_rates.items():
+            if self._schedule is None or not math.isclose(self._schedule(step), rate, rel_tol=1e-12):
+                return ["values of its schedule"]
         return []
 
     def _result_from(self, tree: dict[str, Any]) -> Result:
@@ -131,10 +133,9 @@ class Recorder:
             "kind": "checkpoint",
             "settings": self._settings,
             "schedule": self._schedule_so_far(state.step),
-            "state": {"step": state.step, "seed": state.seed, "pace": state.pace},
+            "state": plain_state(state) | {"moments": moments},
             "progress": {name: getattr(result, name) for name in _PROGRESS},
         }
-        tree["state"] |= {"moments": moments, "ratios": state.ratios}
         for name in _CASCADES:
             cascade = getattr(result, name)
             tree[name] = None if cascade is None else cascade_record(cascade)
@@ -152,3 +153,8 @@ class Recorder:
 def describe_constellations(record: list[dict[str, Any]]) -> Any:
     """A description of the constellations in a cascade's record."""
     return describe([package["constellation"] for package in record])
+
+
+def plain_state(state: State) -> dict[str, Any]:
+    """A state's fields, but for its arrays."""
+    return {"step": state.step, "seed": state.seed, "pace": state.pace, "ratios": state.ratios}

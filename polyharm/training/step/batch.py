@@ -78,7 +78,8 @@ class Batch:
         """Some rows of a batch that has a basis and no slopes."""
         take = backend.take_rows
         weights = None if self.weights is None else take(self.weights, rows)
-        return replace(self, targets=take(self.targets, rows), weights=weights, basis=take(self.basis, rows))
+        targets, basis = take(self.targets, rows), take(self.basis, rows)
+        return Batch(None, targets, weights, basis=basis, weight_unit=self.weight_unit, processes=self.processes)
 
     def reweighted(self, cascade: Cascade, factors: np.ndarray) -> "Batch":
         """The batch with its rows' weights multiplied by `factors` (r,)."""
