@@ -15,6 +15,8 @@ _LEAST_SPLIT_ROWS = 32
 _CALLS, _WIDE_CALLS = 45, 22
 # The most arrays of a package's width that are alive at once, forward or backward.
 _WIDE_ARRAYS = 12
+# A chunk that is walked back holds its trace too, so it is this many times shorter. Shorter still won't suit threads.
+_TRACED_SHRINK = 4
 # A chunk leaves the rest of a memory limit to the data, the result and other threads' chunks.
 _CHUNKS_IN_MEMORY = 4
 
@@ -69,6 +71,8 @@ class Chunking(NamedTuple):
         widest = max(*widths, copies * max(n_out for n_out, _ in shapes), stages[0].expansion.n_inputs)
         if walks_back:
             row_bytes = _working_bytes(max(widest, copies * widths[0])) + trace_bytes
+            shorter = max(_LEAST_CHUNK_ROWS, for_speed.chunk_rows // _TRACED_SHRINK)
+            for_speed = for_speed._replace(chunk_rows=min(for_speed.chunk_rows, shorter))
         else:
             row_bytes = _working_bytes(widest)
         sized = for_speed._replace(row_bytes=row_bytes, shapes=shapes, itemsize=itemsize, trace_bytes=trace_bytes)

@@ -23,7 +23,7 @@ class CascadeModule(torch.nn.Module):
 
     Double backward, forward mode and the transforms of `torch.func` work. Those run in float64, and are slower
     than a plain gradient. Derivatives by X and by the values go to any order, except that a model with a spline
-    in it has only two by X.
+    in it has only two by X. The gradient through an estimator's linear maps follows your TF32 switch.
 
     Args:
         model: A `Cascade` or a fitted estimator. It is copied, and left as it is.
