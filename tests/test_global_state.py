@@ -166,16 +166,16 @@ def faults(function):
 def resident_pages():
     return int(open("/proc/self/statm").read().split()[1])
 
-large = np.ones(20 * 2**20, dtype=np.uint8)
 cascade, X = ph.Cascade.from_widths([20, 32, 32, 1]), np.ones((20_000, 20), dtype=np.float32)
 prediction_faults = faults(lambda: cascade(X))
+*large, last = [np.ones(20 * 2**20, dtype=np.uint8) for _ in range(6)]
 before = resident_pages()
 del large
 print(prediction_faults, (before - resident_pages()) * resource.getpagesize() / 2**20)
 """
     prediction_faults, megabytes_returned = map(float, python(code, OMP_NUM_THREADS="1").stdout.split())
     assert prediction_faults < 1000  # without the room, ten times as many
-    assert megabytes_returned > 19
+    assert megabytes_returned > 70  # of 100: one array may have moved into the room
 
 
 def torch_switches():

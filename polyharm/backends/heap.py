@@ -1,4 +1,4 @@
-"""Room on the heap for NumPy's temporaries.
+"""Room on the heap for the temporaries of NumPy and torch.
 
 glibc gives the free top of its heap back to the system. A piece of work that frees its temporaries would then fault
 all their pages in again for the next piece, which takes several times as long as the arithmetic. Free memory below a

@@ -13,6 +13,7 @@ from ..errors import BackendError
 from .cholesky import Cholesky
 from .generic import Array, Backend
 from .gpu import GpuSizes, require_working
+from .heap import keep_room
 from .torch_compile import compiled
 from .torch_precision import full_precision
 
@@ -54,6 +55,7 @@ class TorchBackend(Backend):
 
     @contextmanager
     def scope(self, *, own_threads: bool = False) -> Iterator[None]:
+        keep_room()
         with full_precision.held(), self._without_autocast():
             yield
 
