@@ -1,4 +1,4 @@
-"""What only a GPU can show. The other files' tests run on GPU backends too, through the `backend` fixture."""
+"""What needs a GPU, or CuPy on a CPU. Other files reach GPU backends through the `backend` fixture."""
 
 import gc
 import re
