@@ -16,26 +16,10 @@ from polyharm.splines import KERNELS, fit_exact, spline_from
 from polyharm.splines.basis import Basis
 from polyharm.splines.system import System
 
+from .splines import ask, differences, waves
+
 SCIPY_KERNELS = ["linear", "thin_plate_spline", "cubic", "quintic"]
 NUMPY = ph.get_backend("numpy")
-
-
-def waves(points):
-    return np.c_[np.sin(3 * points.sum(axis=1)), np.cos(2 * points[:, 0]) * points[:, -1]]
-
-
-def ask(spline, method, rows):
-    """A method's answer for host rows, on the host."""
-    backend = spline.backend
-    with backend.scope():
-        answer = getattr(spline, method)(backend.asarray(rows, "float64"))
-        assert backend.owns(answer)
-        return backend.to_host(answer)
-
-
-def differences(spline, method, rows, step=1e-5):
-    steps = step * np.eye(rows.shape[1])
-    return np.stack([ask(spline, method, rows + h) - ask(spline, method, rows - h) for h in steps], -1) / (2 * step)
 
 
 @pytest.mark.parametrize("kernel", SCIPY_KERNELS)

@@ -1,21 +1,18 @@
-"""The exact one-package regression that the cascade is built from."""
+"""A spline through scattered data, as an estimator."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from sklearn.metrics import r2_score
 
-from .._checks import one_of, positive
-from ..backends import Array, Backend
+from .._checks import one_of
+from ..backends import Array, Backend, backend_of, home_of
 from ..backends.placement import on_host
-from ..model import Cascade, Kernel, Package, Points
-from ..model.chunking import Chunking
-from ..model.input_rows import InputRows
-from ..model.kernel_sums import KernelSums
-from ..model.points import group_rows
-from .calibration.package_deviation import PackageDeviation
-from .data.inputs import choose_backend, read_real_targets, require_targets
+from ..splines import KERNELS, Spline, fit_spline
+from .calibration.spline_deviation import SplineDeviation
+from .data.inputs import choose_backend, read_real_targets, read_weights, require_targets
 from .data.scores import RegressorScore
 from .features.columns import Columns
 from .features.scaling import Scaling
@@ -23,125 +20,172 @@ from .fitted import FittedModel
 from .predictor.fit import Fit
 from .predictor.output_map import OutputMap
 from .predictor.predictor import Predictor
-from .predictor.terms import CascadeTerm
+from .predictor.terms import SplineTerm
 
-#: The kernel matrix then takes 1.8 GB.
-MOST_ROWS = 15_000
-_RESIDUAL = 1e-6
+#: A larger miss, over the standard deviation of y, gets a warning.
+_WARNED_MISS = 1e-5
 
 
 class PolyharmonicSpline(RegressorScore, FittedModel):
-    """A thin-plate spline through scattered data: one `Package` whose `Points` are the rows, in float64.
+    """A spline through scattered data, in float64: SciPy's ``RBFInterpolator``, carried on to millions of points.
 
-    Distances are Euclidean in X's own units, so give columns on comparable scales. Fitting k rows
-    takes k³/3 operations, and about 30 times that with ``smoothing="auto"``.
+    Up to 8,000 distinct points it is exact. Above that, in up to four columns, it blends small splines on
+    overlapping patches. In more columns it is exact up to 15,000 points, and refuses more.
 
     Args:
         smoothing: At 0 the spline interpolates, taking the mean at repeated points. Above 0 it means what
-            it does in SciPy's ``RBFInterpolator``. "auto" minimises the leave-one-out error.
+            it does in SciPy. "auto" minimises the leave-one-out error.
+        kernel: "linear", "thin_plate_spline", "cubic" or "quintic", as in SciPy, or "auto" to choose among them.
+        degree: Of the polynomial tail, from -1 for none. By default the least that the kernel needs; patches then
+            raise it where the data is dense and smooth.
+        metric: A factor for each column, applied before distances are measured, or "auto" to learn them.
+            By default distances are in X's own units.
         backend: By default where device input lies, and for host input the chosen backend.
-
     """
 
-    def __init__(self, smoothing: float | str = 0.0, *, backend: str | Backend | None = None) -> None:
+    def __init__(
+        self,
+        smoothing: float | str = 0.0,
+        kernel: str = "thin_plate_spline",
+        degree: int | None = None,
+        metric: Any = None,
+        *,
+        backend: str | Backend | None = None,
+    ) -> None:
         self.smoothing = smoothing
+        self.kernel = kernel
+        self.degree = degree
+        self.metric = metric
         self.backend = backend
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to at most 15,000 rows X (k, n), with targets (k,) or (k, s)."""
-        automatic = isinstance(self.smoothing, str) and one_of("smoothing", self.smoothing, ("auto",))
-        smoothing = 0.0 if automatic else positive("smoothing", self.smoothing, or_zero=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X (k, n), with real or complex targets (k,) or (k, s).
+
+        A row's smoothing is ``smoothing / weight``, and a row of weight 0 is left out.
+        """
+        one_of("kernel", self.kernel, [*KERNELS, "auto"])
         require_targets(self, y)
         backend = choose_backend(self.backend, X)
-        columns, (data, _) = Columns.of(X, backend)
-        if data.shape[0] > MOST_ROWS:
-            raise ValueError(
-                f"X has {data.shape[0]} rows, and an exact spline takes at most {MOST_ROWS}. Use CascadeRegressor."
-            )
-        columns.require_finite(data)
-        targets, flat = read_real_targets(y, data.shape[0], backend)
-        points, values = (np.asarray(on_host(array), dtype=np.float64) for array in (data, targets))
-        if max(np.abs(points).max(), np.abs(values).max()) > 1e150:
-            raise ValueError("X or y has values whose squares overflow float64: rescale them.")
+        columns, (rows, _) = Columns.of(X, backend)
+        columns.require_finite(rows)
+        values, flat, is_complex = _read_values(y, rows.shape[0], backend)
+        points, weights = on_host(rows), on_host(read_weights(sample_weight, rows.shape[0], backend))
+        if weights is not None:
+            if not weights.any():
+                raise ValueError("sample_weight is zero for every row: give at least one a weight.")
+            kept = weights > 1e-100 * weights.max()
+            points, values, weights = points[kept], values[kept], weights[kept]
 
-        centre = (points.min(axis=0) + points.max(axis=0)) / 2
-        radius = float(np.linalg.norm(points - centre, axis=1).max()) or 1.0
-        scaling, spread = Scaling.linear(centre, np.ones_like(centre) / radius), values.std(axis=0)
-        output_map = OutputMap(np.where(spread > 0, spread, 1), values.mean(axis=0), flat, "float64")
-        points = (points - centre) * scaling.rate
-        values = (values - output_map.offset) / output_map.scale
-        if automatic:  # a row given twice would predict itself
-            first, _ = group_rows(np.hstack([points, values]))
-            points, values = points[first], values[first]
-        elif smoothing == 0:
-            points, values = _merge_repeats(points, values)
-        # Our kernel is twice SciPy's r² ln r, and is applied to distances over `radius`.
-        cascade, sigma2, amplitude = _solve(points, values, None if automatic else 2 * smoothing / radius**2, backend)
-        predictor = Predictor(columns, (CascadeTerm(scaling, cascade),), output_map, PackageDeviation(amplitude))
-        self.fit_ = Fit(predictor, {"smoothing": sigma2 * radius**2 / 2})
+        settings = {"kernel": self.kernel, "degree": self.degree, "smoothing": self.smoothing, "metric": self.metric}
+        spline, smoothing = fit_spline(points, values, weights=weights, backend=backend, **settings)
+        _warn_of_miss(spline)
+
+        term = SplineTerm(Scaling.linear(np.zeros(columns.count), np.ones(columns.count)), spline)
+        unchanged = OutputMap(np.ones(spline.n_outputs), np.zeros(spline.n_outputs), flat, "float64")
+        predictor = Predictor(columns, (term,), unchanged, SplineDeviation())
+        chosen = {"smoothing": smoothing, "kernel": spline.kernel.name, "degree": spline.degree}
+        self.fit_ = Fit(predictor, chosen | {"metric": spline.metric, "complex": is_complex})
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(vars(PolyharmonicSpline()) | state)  # a pickle from 0.2.0 lacks the newer parameters
+
+    def _setting(self, name: str) -> Any:
+        if name not in self._fit.settings:
+            raise AttributeError(f"This spline was fitted by release 0.2.0, which had no {name}.")
+        return self._fit.settings[name]
 
     @property
     def smoothing_(self) -> float:
-        """The smoothing used. It is above the one given if points were too close for float64."""
-        return self._fit.settings["smoothing"]
+        """The smoothing used."""
+        return self._setting("smoothing")
+
+    @property
+    def kernel_(self) -> str:
+        """The kernel used."""
+        return self._setting("kernel")
+
+    @property
+    def degree_(self) -> int:
+        """The degree of the tail. Patches may have a higher one."""
+        return self._setting("degree")
+
+    @property
+    def metric_(self) -> np.ndarray:
+        """The factor used for each column."""
+        return self._setting("metric").copy()
+
+    @property
+    def _is_complex(self) -> bool:
+        return self._fit.settings.get("complex", False)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predictions shaped like y, and if `return_std`, the Gaussian process's deviation, noise included."""
-        return self._predictions(X, return_std)
+        """Predictions shaped like y, and if `return_std`, the deviation of a new observation about them.
+
+        The deviation includes the noise of a row of mean weight. For complex y it is real: that of the distance.
+        """
+        predictions = self._answer(X, Predictor.outputs)
+        if not return_std:
+            return predictions
+        deviations = self._answer(X, Predictor.deviations)
+        if self._is_complex:
+            with home_of(deviations).scope():
+                deviations = home_of(deviations).xp.abs(deviations)
+        return predictions, deviations
+
+    def _answer(self, X: Any, method: Callable[[Predictor, Array], Array]) -> Array:
+        if not self._is_complex:
+            return super()._answer(X, method)
+
+        def joined(predictor: Predictor, rows: Array) -> Array:
+            xp, parts = predictor.backend.xp, method(predictor, rows)
+            with predictor.backend.scope():
+                parts = xp.astype(parts, xp.complex128)
+                return parts[:, 0::2, ...] + 1j * parts[:, 1::2, ...]
+
+        return super()._answer(X, joined)
+
+    def vjp(self, X: Any) -> tuple[Array, Callable[[Any], Array]]:
+        """The outputs, and a function from a gradient by them to the gradient (r, n) by X. They must be real."""
+        if self._is_complex:
+            raise ValueError("vjp needs real outputs: use jacobian, or fit the real and imaginary parts as columns.")
+        return super().vjp(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over the targets. Complex errors count by their modulus."""
+        if not self._is_complex:
+            return super().score(X, y, sample_weight)
+        predicted = on_host(self.predict(X))
+        truth = np.asarray(on_host(y), dtype=complex)
+        if truth.shape != predicted.shape:
+            raise ValueError(f"y has shape {truth.shape}, and the predictions {predicted.shape}.")
+        targets = zip(*(np.atleast_2d(array.T) for array in (truth, predicted)), strict=True)
+        options = {"sample_weight": on_host(sample_weight), "multioutput": "variance_weighted"}
+        return float(np.mean([r2_score(_parts(true), _parts(found), **options) for true, found in targets]))
 
 
-def _solve(
-    points: np.ndarray, values: np.ndarray, sigma2: float | None, backend: Backend
-) -> tuple[Cascade, float, np.ndarray]:
-    """The cascade with Λ = (K + σ²I)⁻¹ Y (11), σ², and the Gaussian process's likeliest amplitude."""
-    noise_floor = 1e-16 * len(points) * Kernel().c
-    with backend.scope():
-        right = backend.asarray(values, "float64")
-        if sigma2 is None:
-            sigma2 = _least_leave_one_out(backend, _kernel_matrix(points, backend), right, 100 * noise_floor)
-        while True:
-            coefficients = backend.to_host(_factorised(points, sigma2, backend)(right[None, ...]))[0]
-            arrays = {"weights": values.T[None].copy(), "coefficients": coefficients.T[None].copy()}
-            cascade = Cascade([Package.from_host_arrays(Points(points, sigma2), arrays, backend)])
-            if np.abs(cascade(points, check_finite=False) + sigma2 * coefficients - values).max() <= _RESIDUAL:
-                return cascade, sigma2, np.sqrt(np.abs(np.mean(coefficients * values, axis=0)))
-            sigma2 = max(10 * sigma2, noise_floor)  # points that nearly coincide act as repeats
+def _parts(values: np.ndarray) -> np.ndarray:
+    """Complex values (k,) or (k, s) -> (k, 2 s): each one's real part, then its imaginary part."""
+    return np.stack([values.real, values.imag], axis=-1).reshape(len(values), -1)
 
 
-def _merge_repeats(points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    first, group = group_rows(points)
-    sums = np.zeros((len(first), values.shape[1]))
-    np.add.at(sums, group, values)
-    return points[first], sums / np.bincount(group)[:, None]
+def _read_values(y: Any, n_rows: int, backend: Backend) -> tuple[np.ndarray, bool, bool]:
+    """y as a finite real matrix on the host, whether it was flat, and whether it was complex."""
+    given = on_host(y) if backend_of(y) else y
+    if not np.iscomplexobj(np.asarray(given)):
+        values, flat = read_real_targets(y, n_rows, backend)
+        return on_host(values), flat, False
+    given = np.asanyarray(given)
+    real, flat = read_real_targets(given.real, n_rows, backend)
+    imaginary, _ = read_real_targets(given.imag, n_rows, backend)
+    return _parts(real + 1j * imaginary), flat, True
 
 
-def _kernel_matrix(points: np.ndarray, backend: Backend) -> Array:
-    """φ(M_CC) (9)."""
-    splines = KernelSums(points, Kernel(), backend, "float64")
-    rows = InputRows(backend.asarray(points, "float64"), points.shape[1], backend, "float64")
-    layout = Chunking.plain(len(points), backend, depth=points.shape[1])
-    return rows.apply(lambda x: splines.kernel_matrix(x).mT, layout, check_finite=False)
-
-
-def _factorised(points: np.ndarray, sigma2: float, backend: Backend) -> Callable[[Array], Array]:
-    """Multiplies (1, k, m) by U (10)."""
-    shift = backend.asarray([[[sigma2]]], "float64")
-    return backend.cholesky(_kernel_matrix(points, backend)[None, ...], shift, overwrite=True)
-
-
-def _least_leave_one_out(backend: Backend, matrix: Array, values: Array, least: float) -> float:
-    """The σ² with the least leave-one-out error. Row i's error is Λ_i / U_ii (Rippa's formula)."""
-    xp = backend.xp
-    eigenvalues, vectors = xp.linalg.eigh(matrix)
-    eigenvalues, rotated, squares = xp.abs(eigenvalues)[:, None], vectors.mT @ values, vectors * vectors
-
-    def error(log_sigma2: float) -> float:
-        inverse = 1 / (eigenvalues + float(np.exp(log_sigma2)))
-        return float(xp.mean(((vectors @ (inverse * rotated)) / (squares @ inverse)) ** 2))
-
-    # The error may have several minima, so a grid comes first.
-    grid = np.linspace(np.log(least), np.log(1e4), 24)
-    best = int(np.argmin([error(value) for value in grid]))
-    bracket = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
-    return float(np.exp(minimize_scalar(error, bounds=bracket, options={"xatol": 0.05}).x))
+def _warn_of_miss(spline: Spline) -> None:
+    if spline.miss > _WARNED_MISS:
+        warnings.warn(
+            f"float64 can't solve this spline exactly. The best fit found misses by up to {spline.miss:.2g} times "
+            "the standard deviation of y. Some points are very close for the extent of the data: give smoothing, "
+            "a kernel of lower order, or a metric that evens out the columns.",
+            stacklevel=3,
+        )

@@ -1,8 +1,20 @@
 """Splines through scattered points: exact ones, and blended patches for any number of points."""
 
-from .exact import ExactSpline, fit_exact
+from .exact import ExactSpline
+from .fitting import fit_exact, fit_spline, held_out_residuals
 from .kernels import KERNELS, RadialKernel
+from .patches import PatchSpline
 from .records import spline_from
 from .spline import Spline
 
-__all__ = ["KERNELS", "ExactSpline", "RadialKernel", "Spline", "fit_exact", "spline_from"]
+__all__ = [
+    "KERNELS",
+    "ExactSpline",
+    "PatchSpline",
+    "RadialKernel",
+    "Spline",
+    "fit_exact",
+    "fit_spline",
+    "held_out_residuals",
+    "spline_from",
+]

@@ -4,13 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import count, one_of
+from .._checks import count, one_of, positive
 from ..backends import Backend
+from .deviation import Noise
 from .exact import ExactSpline
 from .kernels import kernel_named
+from .patches import PatchSpline
 from .samples import Samples
 from .spline import Spline
 from .tail import tail_size
+from .tree import Tree
+
+_NUMBERS = "miss", "noise_smoothing"
 
 
 class _Arrays:
@@ -34,13 +39,40 @@ class _Arrays:
 
 def spline_from(record: dict[str, Any], backend: Backend) -> Spline:
     """The inverse of `Spline.record`. It raises ValueError if the record is inconsistent."""
-    one_of("The spline's kind", record.get("kind"), [ExactSpline.kind])
+    kind = one_of("The spline's kind", record.get("kind"), [ExactSpline.kind, PatchSpline.kind])
     kernel = kernel_named(record.get("kernel", ""))
     degree = count("The spline's degree", record.get("degree"), least=-1)
-    if not isinstance(record.get("miss"), float):
-        raise ValueError("The spline's miss must be a number.")
+    miss, smoothing = (positive(f"The spline's {name}", record.get(name), or_zero=True) for name in _NUMBERS)
     arrays = _Arrays(record)
     samples = Samples(arrays.read("points", "kn"), arrays.read("values", "ks"), arrays.read("smoothing", "k"))
-    arrays.sizes["q"] = tail_size(arrays.sizes["n"], degree)
-    common = samples, arrays.read("metric", "n"), kernel, degree, record["miss"], backend
-    return ExactSpline(*common, arrays.read("radial", "ks"), arrays.read("tail", "qs"))
+    noise = Noise(arrays.read("noise_scatter", "s"), smoothing)
+    common = samples, arrays.read("metric", "n"), kernel, degree, miss, noise, backend
+    if kind == ExactSpline.kind:
+        arrays.sizes["q"] = tail_size(arrays.sizes["n"], degree)
+        return ExactSpline(*common, arrays.read("radial", "ks"), arrays.read("tail", "qs"))
+
+    members, degrees = arrays.read("members", "pm", np.int32), arrays.read("degrees", "p", np.int64)
+    if members.min() < 0 or members.max() >= arrays.sizes["k"] or degrees.min() < degree:
+        raise ValueError("The spline's members or degrees are out of range.")
+    arrays.sizes["q"] = tail_size(arrays.sizes["n"], int(degrees.max()))
+    frames = arrays.read("centres", "pn"), arrays.read("units", "p")
+    coefficients = arrays.read("radial", "pms"), arrays.read("tail", "pqs")
+    return PatchSpline(*common, _tree_from(arrays), members, degrees, *frames, *coefficients)
+
+
+def _tree_from(arrays: _Arrays) -> Tree:
+    """A tree that every row can go down: each node has one parent, before it, and each patch has one leaf."""
+    corners = arrays.read("low", "tn"), arrays.read("high", "tn")
+    tree = Tree(*corners, arrays.read("axis", "t", np.int64), arrays.read("target", "t", np.int64))
+    inner = np.flatnonzero(tree.axis >= 0)
+    children = np.concat([tree.target[inner], tree.target[inner] + 1])
+    sound = (
+        np.array_equal(np.sort(children), np.arange(1, arrays.sizes["t"]))
+        and np.array_equal(tree.target[tree.leaves()], np.arange(arrays.sizes["p"]))
+        and np.all(tree.target[inner] > inner)
+        and np.all((tree.axis >= -1) & (tree.axis < arrays.sizes["n"]))
+        and np.all(tree.low < tree.high)
+    )
+    if not sound:
+        raise ValueError("The spline's low, high, axis and target don't form a tree of its patches.")
+    return tree

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..backends import Array, Backend
 from ..backends.placement import on_host
 from ..model.points import group_rows
 
@@ -39,14 +40,23 @@ class Samples(NamedTuple):
 
         return Samples(means(self.points), means(self.values), least / totals)
 
-    def without_repeats(self) -> "Samples":
-        """Equal points merged, which changes no spline but lets it be solved without smoothing."""
-        if len(np.unique(self.points[:, 0])) == len(self.points):  # far quicker than comparing whole rows
-            return self
-        first, groups = group_rows(self.points)
-        if len(first) == len(self.points):
-            return self
-        return self.merged(groups)
+    def scaled(self, factor: float) -> "Samples":
+        """The samples with their smoothing multiplied."""
+        return self._replace(smoothing=factor * self.smoothing)
+
+    def without_repeats(self) -> tuple["Samples", np.ndarray]:
+        """Equal points merged, and each sample's group. That changes no spline, and smoothing 0 needs it."""
+        count = len(self.points)
+        if len(np.unique(self.points[:, 0])) < count:  # far quicker than comparing whole rows
+            first, groups = group_rows(self.points)
+            if len(first) < count:
+                return self.merged(groups), groups
+        return self, np.arange(count)
+
+    def stacked(self, members: np.ndarray, backend: Backend) -> tuple[Array, Array, Array]:
+        """Points (c, k, n), values (c, k, s) and smoothing (c, k, 1) on a backend, for indices (c, k)."""
+        points, values, smoothing = (backend.asarray(array.take(members, axis=0), "float64") for array in self)
+        return points, values, smoothing[..., None]
 
 
 def read_samples(points: Any, values: Any, smoothing: Any, metric: Any) -> tuple[Samples, np.ndarray]:

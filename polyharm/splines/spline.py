@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ..backends import Array, Backend, cached_property
+from .deviation import Calibration, LeftOut, Noise, calibrate
 from .kernels import RadialKernel
 from .samples import Samples
 
@@ -23,6 +24,7 @@ class Spline(ABC):
         kernel: The radial kernel.
         degree: The degree of the polynomial tail, or -1 for none.
         miss: The largest residual that float64 left in its equations, over the values' standard deviation.
+        noise: What `deviation` needs to know of the samples before they were merged.
         backend: Where it computes.
     """
 
@@ -34,6 +36,7 @@ class Spline(ABC):
     kernel: RadialKernel
     degree: int
     miss: float
+    noise: Noise
     backend: Backend
 
     def __repr__(self) -> str:
@@ -56,23 +59,46 @@ class Spline(ABC):
 
     def __call__(self, rows: Array) -> Array:
         """The values, (r, s)."""
-        return self._derivative(rows * self._factors, 0)
+        return self.in_metric(rows * self._factors, 0)
 
     def jacobian(self, rows: Array) -> Array:
         """The first derivatives, (r, s, n)."""
-        return self._derivative(rows * self._factors, 1) * self._factors
+        return self.in_metric(rows * self._factors, 1) * self._factors
 
     def hessian(self, rows: Array) -> Array:
         """The second derivatives, (r, s, n, n). At one of the points, a kernel with none there is left out."""
-        return self._derivative(rows * self._factors, 2) * (self._factors[:, None] * self._factors)
+        return self.in_metric(rows * self._factors, 2) * (self._factors[:, None] * self._factors)
 
     def variance(self, rows: Array) -> Array:
         """(r,): the posterior variance of the Gaussian process whose covariance is the kernel, without noise."""
         return self._variance(rows * self._factors)
 
+    def deviation(self, rows: Array) -> Array:
+        """(r, s): the standard deviation of a new observation about the spline, in the values' units.
+
+        It is `variance`, scaled to the leave-one-out errors of samples that are about as isolated, plus the noise.
+        """
+        return self.calibration(self.variance(rows))
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """The map from `variance` to `deviation`."""
+        return calibrate(self.samples, self._some_left_out(), self.noise, self.kernel, self.degree, self.backend)
+
     @abstractmethod
-    def _derivative(self, rows: Array, order: int) -> Array:
-        """The derivatives of order 0, 1 or 2, for rows in the metric."""
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """For each of `samples`: its value less the prediction from the others (k, s), and the variance of that (k,).
+
+        The variance is for unit amplitude, and includes the sample's smoothing.
+        """
+
+    @abstractmethod
+    def _some_left_out(self) -> LeftOut:
+        """`leave_one_out` for enough samples to calibrate with."""
+
+    @abstractmethod
+    def in_metric(self, rows: Array, order: int) -> Array:
+        """The derivatives of order 0, 1 or 2, for rows that have been multiplied by the metric, and by them."""
 
     @abstractmethod
     def _variance(self, rows: Array) -> Array:
@@ -85,7 +111,8 @@ class Spline(ABC):
     def record(self) -> dict[str, Any]:
         """Plain values and host arrays, from which `spline_from` makes the same spline."""
         settings = {"kind": self.kind, "kernel": self.kernel.name, "degree": self.degree, "miss": self.miss}
-        return settings | {"metric": self.metric} | self.samples._asdict() | self._solution()
+        noise = {f"noise_{name}": value for name, value in self.noise._asdict().items()}
+        return settings | noise | {"metric": self.metric} | self.samples._asdict() | self._solution()
 
     def to(self, backend: Backend) -> Self:
         """The same spline on another backend."""

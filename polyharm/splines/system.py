@@ -1,22 +1,30 @@
 """The equations of a stack of exact splines: (K + S) λ + P β = y and Pᵀλ = 0, where S is the smoothing.
 
-K + S is positive definite only for the λ that obey Pᵀλ = 0. Let Q span P's columns, let RᵀQ = I, and let
-Π = I − QRᵀ, which removes polynomials. Then A = Π (K + S) Πᵀ + QQᵀ is positive definite, and λ = A⁻¹ Π y.
+K + S is positive definite only for the λ that obey Pᵀλ = 0. Let Q span P's columns, and let Π = I − QRᵀ remove
+a least-squares fit of them with weights W. Then A = Π (K + S) Πᵀ + QRᵀW⁻¹ is positive definite, and λ = A⁻¹ Π y.
 So a Cholesky factorisation serves, at half the cost of LU.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from ..backends import Array, spans
+from ..backends import Array, Cholesky, spans
 from .basis import Basis, Coefficients
+from .polynomials import polynomials_of
 
-#: Polynomials that are this small on the points, as across a line, are left out of the tail.
-_RANK_TOLERANCE = 1e-10
 #: The largest matrix, in elements, that is kept beside its factor. Larger ones are computed again.
 _LARGEST_KEPT = 2**22
+
+
+class _Pivoted(Cholesky):
+    """Solves by LU, as the generic form does, on any backend."""
+
+    def __call__(self, right: Array) -> Array:
+        try:
+            return super().__call__(right)
+        except RuntimeError:  # what torch raises for a singular matrix
+            return right * np.nan
 
 
 class System:
@@ -33,33 +41,23 @@ class System:
         backend = basis.backend
         copies, count, _ = basis.points.shape
         self._spans = spans(count, max(1, backend.chunk_elements // count))
-        self._span_polynomials()
+        # Near and trusted points get the weight, so that Π doesn't spread the others' large entries.
+        self._sizes = basis.magnitudes + smoothing  # W⁻¹
+        self._monomials = basis.tail_matrix(basis.points)
+        self._polynomials = polynomials_of(self._monomials, 1.0 / self._sizes, backend)
+        self._span, self._dual = self._polynomials.span, self._polynomials.dual
 
-        matrix = self._kernel_matrix()
+        matrix = self._over_rows(lambda span: basis.kernel_matrix(basis.points[:, span, :]))
         self._matrix = matrix if count * count <= _LARGEST_KEPT else None
         self._pushed = matrix @ self._dual + smoothing * self._dual  # (K + S) R
         self._core = self._dual.mT @ self._pushed  # Rᵀ (K + S) R
         projected = self._projected(matrix)
-        self._solve: Callable[[Array], Array]
+        self._solve: Cholesky
         if pivoting:
-            self._solve = partial(self._solve_by_lu, projected)
+            self._solve = _Pivoted(backend.xp, projected)
         else:
             no_shift = backend.xp.zeros((copies, 1, 1), dtype=backend.xp.float64, device=backend.device)
             self._solve = backend.cholesky(projected, no_shift, overwrite=True)
-
-    def _span_polynomials(self) -> None:
-        """Find Q and R. R leans on near and trusted points, so that Π doesn't spread the others' large entries."""
-        basis, xp = self.basis, self.basis.backend.xp
-        monomials = basis.tail_matrix(basis.points)
-        trust = 1.0 / xp.sqrt(basis.magnitudes + self.smoothing)
-        left, singular, right = xp.linalg.svd(trust * monomials, full_matrices=False)
-        singular = singular[:, None, :]
-        determined = singular > _RANK_TOLERANCE * singular[..., :1]
-        self._determined = xp.astype(determined, xp.float64)
-        self._directions = right.mT * self._determined
-        self._to_span = self._directions / xp.where(determined, singular, xp.ones_like(singular))
-        self._span = monomials @ self._to_span  # Q
-        self._dual = trust * left * self._determined  # R
 
     def _over_rows(self, function: Callable[[slice], Array]) -> Array:
         """Join ``function(span) -> (c, rows, m)`` over cache-sized spans of the points."""
@@ -71,13 +69,10 @@ class System:
         )
         return xp.permute_dims(joined, (1, 0, 2))
 
-    def _kernel_matrix(self) -> Array:
-        return self._over_rows(lambda span: self.basis.kernel_matrix(self.basis.points[:, span, :]))
-
     def _projected(self, matrix: Array) -> Array:
         """A, as K + S plus a matrix of low rank. A large K is overwritten."""
         backend, xp = self.basis.backend, self.basis.backend.xp
-        half = 0.5 * (self._span @ self._core + self._span) - self._pushed
+        half = 0.5 * (self._span @ self._core + self._sizes * self._dual) - self._pushed
         left = xp.concat([self._span, half], axis=-1)
         right = xp.concat([half.mT, self._span.mT], axis=1)
         if self._matrix is None:
@@ -94,12 +89,6 @@ class System:
         flat = backend.assign(flat, diagonal, flat[diagonal] + self.smoothing[..., 0])
         return xp.reshape(flat, (copies, count, count))
 
-    def _solve_by_lu(self, matrix: Array, right: Array) -> Array:
-        try:
-            return self.basis.backend.xp.linalg.solve(matrix, right)
-        except (np.linalg.LinAlgError, RuntimeError):  # what NumPy and torch raise for a singular matrix
-            return right * np.nan
-
     def _without_polynomials(self, values: Array) -> Array:
         return values - self._span @ (self._dual.mT @ values)
 
@@ -107,7 +96,7 @@ class System:
         """λ and β for values (c, k, s)."""
         radial = self._solve(self._without_polynomials(values))
         radial = radial - self._dual @ (self._span.mT @ radial)  # Pᵀλ = 0 to rounding, or far values would drift
-        tail = self._to_span @ (self._dual.mT @ values - self._pushed.mT @ radial)
+        tail = self._polynomials.mixing @ (self._dual.mT @ values - self._pushed.mT @ radial)
         return Coefficients(radial, tail)
 
     def fitted(self, coefficients: Coefficients) -> Array:
@@ -115,11 +104,11 @@ class System:
         basis = self.basis
         if self._matrix is None:
             return self._over_rows(lambda span: basis.values(basis.points[:, span, :], coefficients))
-        return self._matrix @ coefficients.radial + basis.tail_matrix(basis.points) @ coefficients.tail
+        return self._matrix @ coefficients.radial + self._monomials @ coefficients.tail
 
     def freedom(self) -> Array:
         """(c,): the number of points less the rank of the tail."""
-        return self.basis.points.shape[1] - self.basis.backend.xp.sum(self._determined, axis=(1, 2))
+        return self.basis.points.shape[1] - self.basis.backend.xp.sum(self._polynomials.determined, axis=(1, 2))
 
     def log_determinant(self) -> Array:
         """(c,): ln |Nᵀ (K + S) N|, for an orthonormal basis N of the λ with Pᵀλ = 0.
@@ -128,18 +117,12 @@ class System:
         """
         backend, xp = self.basis.backend, self.basis.backend.xp
         identity = xp.eye(self._span.shape[2], dtype=xp.float64, device=backend.device)
-        gram = self._span.mT @ self._span + identity * (1.0 - self._determined)
-        return self._log_determinant_of_projected() - xp.linalg.slogdet(gram)[1]
-
-    def _log_determinant_of_projected(self) -> Array:
-        return self.basis.backend.xp.linalg.slogdet(self._projected(self._kernel_matrix()))[1]
+        gram = self._span.mT @ (self._sizes * self._dual) + identity * (1.0 - self._polynomials.determined)
+        return self._solve.log_determinant() - xp.linalg.slogdet(gram)[1]
 
     def projected_inverse(self) -> Array:
         """(c, k, k): the symmetric matrix that takes y to λ."""
-        backend, xp = self.basis.backend, self.basis.backend.xp
-        copies, count, _ = self.basis.points.shape
-        identity = xp.eye(count, dtype=xp.float64, device=backend.device)
-        return self._solve(xp.stack([identity] * copies)) - self._dual @ self._dual.mT
+        return self._solve.inverse() - self._dual @ (self._span / self._sizes).mT
 
     def leave_one_out(self, radial: Array) -> tuple[Array, Array]:
         """Each value less its prediction from the other points (c, k, s), by Rippa's formula.
@@ -149,7 +132,7 @@ class System:
         """
         xp = self.basis.backend.xp
         precision = xp.linalg.diagonal(self.projected_inverse())[..., None]
-        needed = precision * (self.basis.magnitudes + self.smoothing) < 1e-9
+        needed = precision * self._sizes < 1e-9
         variances = xp.where(needed, xp.full_like(precision, xp.inf), 1.0 / precision)
         return xp.where(needed, xp.zeros_like(radial), radial * variances), variances
 
@@ -158,12 +141,12 @@ class System:
         basis, xp = self.basis, self.basis.backend.xp
         kernels, monomials = basis.kernel_matrix(rows), basis.tail_matrix(rows)
         # The error of the polynomial alone, less the part of it that the kernels explain.
-        polynomial = monomials @ self._to_span
+        polynomial = monomials @ self._polynomials.mixing
         prior = basis.peak[..., 0] + xp.vecdot(polynomial, polynomial @ self._core - 2.0 * (kernels @ self._dual))
         covariance = self._without_polynomials(kernels.mT - self._pushed @ polynomial.mT)
         explained = xp.sum(covariance * self._solve(covariance), axis=1)
         # Points on a line say nothing of the slope across it, which is then taken to be as large as any other.
-        unknown = monomials - (monomials @ self._directions) @ self._directions.mT
+        unknown = monomials @ self._polynomials.unknown
         return xp.abs(prior - explained) + xp.min(basis.magnitudes, axis=1) * xp.vecdot(unknown, unknown)
 
 

@@ -12,13 +12,16 @@ from ...backends import Array, Backend, cached_property, get_backend, spans
 from ..calibration.deviation import Deviation
 from ..calibration.laplace import LaplaceDeviation
 from ..calibration.package_deviation import PackageDeviation
+from ..calibration.spline_deviation import SplineDeviation
 from ..features.columns import Columns
 from ..features.scaling import working_dtype
 from .output_map import OutputMap
 from .term import Term
 from .terms import TERMS, CascadeTerm
 
-_DEVIATIONS: dict[str, type[Deviation]] = {cls.kind: cls for cls in (LaplaceDeviation, PackageDeviation)}
+_DEVIATIONS: dict[str, type[Deviation]] = {
+    cls.kind: cls for cls in (LaplaceDeviation, PackageDeviation, SplineDeviation)
+}
 _FEWEST_CHUNK_ROWS = 64
 
 

@@ -1,0 +1,161 @@
+"""From points and values to a fitted spline."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .._checks import count, one_of, positive
+from ..backends import Backend, get_backend
+from .deviation import Noise
+from .exact import ExactSpline, solve_exact
+from .grids import MOST_COLUMNS, smoothing_groups
+from .kernels import RadialKernel, kernel_named
+from .patches import solve_patches
+from .samples import Samples, read_samples
+from .smoothing import choose_smoothing
+from .spline import Spline
+from .tail import tail_size
+
+#: The kernel matrix then takes 1.8 GB.
+MOST_EXACT_POINTS = 15_000
+#: Where patches are possible, they take over above this many points.
+PATCHES_ABOVE = 8_000
+#: Up to this many points, one exact solve costs about as much as patches.
+_FEW_POINTS = 2_000
+_MOST_MONOMIALS, _MOST_PATCH_MONOMIALS = 5_000, 56
+_MOST_SCATTER_ROWS = 20_000
+
+
+def fit_exact(
+    points: Any,
+    values: Any,
+    *,
+    kernel: str | RadialKernel = "thin_plate_spline",
+    degree: int | None = None,
+    smoothing: Any = 0.0,
+    metric: Any = None,
+    backend: str | Backend | None = None,
+) -> ExactSpline:
+    """The spline of SciPy's ``RBFInterpolator``, for finite points (k, n) and values (k, s) on any backend.
+
+    Equal points are merged first. Where float64 can't solve the equations, the spline's `miss` says by how much.
+
+    Args:
+        kernel: One of `KERNELS`.
+        degree: Of the polynomial tail, from -1 for none. By default the least that the kernel needs, or 0.
+        smoothing: Added to the kernel matrix's diagonal: one number, or (k,).
+        metric: A factor for each column, (n,).
+    """
+    rows, metric = read_samples(points, values, smoothing, metric)
+    (samples, groups), kernel = rows.without_repeats(), kernel_named(kernel)
+    if len(samples.points) > MOST_EXACT_POINTS:
+        raise ValueError(f"There are {len(samples.points):,} points, and an exact spline takes {MOST_EXACT_POINTS:,}.")
+    degree = _read_degree(degree, kernel, len(metric), _MOST_MONOMIALS)
+    spline = solve_exact(samples, metric, kernel, degree, get_backend(backend))
+    return replace(spline, noise=_noise(spline, rows, np.ones(len(groups)), groups, Noise.of_unmerged(rows).smoothing))
+
+
+def fit_spline(
+    points: Any,
+    values: Any,
+    *,
+    kernel: str | RadialKernel = "thin_plate_spline",
+    degree: int | None = None,
+    smoothing: float | str = 0.0,
+    weights: np.ndarray | None = None,
+    metric: Any = None,
+    backend: str | Backend | None = None,
+    patches_above: int = PATCHES_ABOVE,
+) -> tuple[Spline, float]:
+    """Like `fit_exact`, for any number of points in up to four columns. Returns the spline and its smoothing.
+
+    Args:
+        degree: If it is None, patches may raise it where the data is dense and smooth.
+        smoothing: A number, or "auto" for the one with the least leave-one-out error.
+        weights: (k,), on the host and above 0. A point's smoothing is `smoothing` / weight.
+        patches_above: The most distinct points for which the spline is exact, if patches are possible.
+    """
+    automatic = isinstance(smoothing, str) and one_of("smoothing", smoothing, ["auto"])
+    factor = 0.0 if automatic else positive("smoothing", smoothing, or_zero=True)
+    # Until the factor is known, the samples' smoothing is 1 / weight.
+    rows, metric = read_samples(points, values, 1.0 if weights is None else 1 / weights, metric)
+    (samples, groups), kernel, backend = rows.without_repeats(), kernel_named(kernel), get_backend(backend)
+    patches = _needs_patches(len(samples.points), len(metric), max(patches_above, _FEW_POINTS))
+    tail_degree = _read_degree(degree, kernel, len(metric), _MOST_PATCH_MONOMIALS if patches else _MOST_MONOMIALS)
+
+    if automatic:
+        with backend.scope():
+            factor = choose_smoothing(samples, kernel, tail_degree, backend)
+    if patches and factor > 0:
+        blurred = smoothing_groups(samples.scaled(factor), kernel, _FEW_POINTS)
+        samples, groups = samples.merged(blurred), blurred[groups]
+        patches = len(samples.points) > _FEW_POINTS
+
+    spline: Spline
+    if patches:
+        spline = solve_patches(samples.scaled(factor), metric, kernel, tail_degree, backend, enrich=degree is None)
+    else:
+        spline = solve_exact(samples.scaled(factor), metric, kernel, tail_degree, backend)
+    mean_weight = float(np.mean(1 / rows.smoothing))
+    noise = _noise(spline, rows, 1 / (mean_weight * rows.smoothing), groups, factor / mean_weight)
+    return replace(spline, noise=noise), factor
+
+
+def _needs_patches(points: int, columns: int, patches_above: int) -> bool:
+    if columns <= MOST_COLUMNS:
+        return points > min(patches_above, MOST_EXACT_POINTS)
+    if points > MOST_EXACT_POINTS:
+        raise ValueError(
+            f"There are {points:,} points in {columns} columns. A spline takes any number in up to {MOST_COLUMNS} "
+            f"columns, and {MOST_EXACT_POINTS:,} in more. Use CascadeRegressor."
+        )
+    return False
+
+
+def _read_degree(degree: int | None, kernel: RadialKernel, n_inputs: int, most_monomials: int) -> int:
+    """The tail's degree: the one given, if it is possible, or else the kernel's own."""
+    degree = kernel.default_degree if degree is None else count("degree", degree, least=-1)
+    if degree > 1 and tail_size(n_inputs, degree) > most_monomials:
+        raise ValueError(
+            f"A polynomial of degree {degree} in {n_inputs} columns has {tail_size(n_inputs, degree)} terms, and "
+            f"the limit at this size is {most_monomials}. Lower the degree, or choose a kernel that needs a lower one."
+        )
+    return degree
+
+
+def _noise(spline: Spline, rows: Samples, weights: np.ndarray, groups: np.ndarray, smoothing: float) -> Noise:
+    """The noise of `rows`, whose `weights` have a mean of 1, and whose `groups` became the spline's samples."""
+    merged = spline.samples
+    if len(merged.points) == len(rows.points):
+        return Noise(np.zeros(spline.n_outputs), smoothing)
+    chosen = np.random.default_rng(0).permutation(len(groups))[:_MOST_SCATTER_ROWS]
+    own, shared = rows.take(chosen), merged.take(groups[chosen])
+    gaps = own.values - shared.values
+    if not np.array_equal(own.points, shared.points):  # the slope across a group is not noise
+        gaps -= _values_on_host(spline, own.points) - _values_on_host(spline, shared.points)
+    return Noise(weights[chosen] @ gaps**2 / len(chosen), smoothing * len(merged.points) / len(rows.points))
+
+
+def _values_on_host(spline: Spline, points: np.ndarray) -> np.ndarray:
+    """The values at host points that have already been multiplied by the metric."""
+    with spline.backend.scope():
+        return spline.backend.to_host(spline.in_metric(spline.backend.asarray(points, "float64"), 0))
+
+
+def held_out_residuals(spline: Spline, points: Any, values: Any) -> np.ndarray:
+    """(k, s), on the host: the residuals of the rows that a spline was fitted to, each as if it had been left out.
+
+    Rows that were merged, such as repeats, are left out together.
+    """
+    rows, _ = read_samples(points, values, 0.0, spline.metric)
+    samples = spline.samples
+    with spline.backend.scope():
+        left_out = spline.backend.to_host(spline.leave_one_out()[0])
+    if np.array_equal(rows.points, samples.points):
+        return left_out
+    # What leaving a sample out adds to its own residual, it adds to those of its rows.
+    added = left_out - (samples.values - _values_on_host(spline, samples.points))
+    nearest = KDTree(samples.points).query(rows.points)[1]
+    return rows.values - _values_on_host(spline, rows.points) + added[nearest]
