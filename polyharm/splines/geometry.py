@@ -1,0 +1,92 @@
+"""The map from a spline's columns to the space in which it measures distances, with learnable parts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..backends import Array, Backend
+
+#: A full bend puts the logarithm's pole this share of the half-range short of reaching the data.
+_MOST_TILT = 0.98
+#: A bend is never exactly straight, which would divide by zero.
+_LEAST_TILT = 1e-3
+#: Near its pole, the logarithm turns into a line of finite slope.
+POLE_WIDTH = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """u -> (bend(u) × metric) @ (I + shear), for columns u that span −1 to 1. The arrays are NumPy's.
+
+    A bend is ln(1 + t u) / t, which stretches one end of a column. A quantity that acts through its logarithm or a
+    power is then simpler to interpolate.
+
+    Attributes:
+        log_metric: (n,).
+        bends: (n,), of any size, with 0 for straight.
+        shear: (n, n), with a zero diagonal. It lets the function vary along other directions than the axes.
+        bendable: (n,), the columns that are bent at all.
+    """
+
+    log_metric: np.ndarray
+    bends: np.ndarray
+    shear: np.ndarray
+    bendable: np.ndarray
+
+    @classmethod
+    def plain(cls, n_columns: int, bendable: np.ndarray | None = None) -> "Geometry":
+        """Equal, straight columns, in which the points are about 1 apart."""
+        bendable = np.zeros(n_columns, dtype=bool) if bendable is None else bendable
+        log_metric = np.full(n_columns, -0.5 * np.log(n_columns))
+        return cls(log_metric, np.zeros(n_columns), np.zeros((n_columns, n_columns)), bendable)
+
+    @property
+    def metric(self) -> np.ndarray:
+        """The factor on each column, (n,)."""
+        return np.exp(self.log_metric)
+
+    @property
+    def tilts(self) -> np.ndarray:
+        """t of each column, (n,)."""
+        tilts = _MOST_TILT * np.tanh(self.bends)
+        return np.where(np.abs(tilts) < _LEAST_TILT, _LEAST_TILT, tilts)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The linear part, (n, n)."""
+        return self.metric[:, None] * (np.eye(len(self.shear)) + self.shear)
+
+    @property
+    def relevant(self) -> np.ndarray:
+        """(n,), the columns along which the function changes noticeably."""
+        return self.log_metric > self.log_metric.max() - 4.0
+
+    def zoomed(self, log_factor: float) -> "Geometry":
+        """With all distances multiplied by a factor."""
+        return replace(self, log_metric=self.log_metric + log_factor)
+
+    def apply(self, points: Array, backend: Backend) -> Array:
+        """Float64 points (..., n) on the backend -> their positions."""
+        return self._bent(points, backend)[0] @ backend.asarray(self.matrix, "float64")
+
+    def _bent(self, points: Array, backend: Backend) -> tuple[Array, Array | None]:
+        """The bent points, and their derivatives by the tilts."""
+        if not self.bendable.any():
+            return points, None
+        xp, tilts = backend.xp, backend.asarray(self.tilts, "float64")
+        chosen = backend.asarray(self.bendable, "float64") > 0
+        argument = (1.0 + tilts * points) / POLE_WIDTH
+        bent = (xp.asinh(argument) - float(np.arcsinh(1 / POLE_WIDTH))) / tilts
+        by_tilts = (points / (POLE_WIDTH * xp.sqrt(1.0 + argument * argument)) - bent) / tilts
+        return xp.where(chosen, bent, points), xp.where(chosen, by_tilts, xp.zeros_like(points))
+
+    def pull_back(self, points: Array, by_positions: Array, backend: Backend) -> "Geometry":
+        """A gradient (r, n) by the positions of points (r, n) -> the gradient by each field."""
+        xp, (bent, by_tilts) = backend.xp, self._bent(points, backend)
+        by_matrix = backend.to_host(bent.mT @ by_positions)
+        by_bends = np.zeros_like(self.bends)
+        if by_tilts is not None:
+            by_bent = by_positions @ backend.asarray(self.matrix.T, "float64")
+            by_bends = backend.to_host(xp.sum(by_bent * by_tilts, axis=0)) * _MOST_TILT / np.cosh(self.bends) ** 2
+        by_log_metric = np.sum(by_matrix * self.matrix, axis=1)
+        return Geometry(by_log_metric, by_bends, self.metric[:, None] * by_matrix, self.bendable)
