@@ -225,14 +225,8 @@ FRAME = pd.DataFrame(X, columns=["age", "height", "mass", "city"])
 @pytest.mark.parametrize(
     ("features", "targets", "message"),
     [
-        (FRAME.assign(mass=np.where(y > 0, np.nan, 1)), labels, "NaN.*column 'mass'.*SimpleImputer"),
-        (FRAME.assign(mass=pd.array([pd.NA] + [1] * 399)), labels, "NaN.*column 'mass', row 0"),
-        (FRAME.assign(city="Oslo"), labels, "'city'.*text.*OneHotEncoder"),
-        (FRAME.assign(city=pd.Categorical(["a", "b"] * 200)), labels, "'city'.*text"),
-        (FRAME.assign(age=pd.Timestamp("2020")), labels, "'age'.*dates"),
-        (FRAME.assign(age=pd.Timestamp("2020").date()), labels, "'age'.*dates"),
-        (FRAME.assign(age=pd.Period("2020-01")), labels, "'age'.*dates"),
-        ([[1.0, "a"], [2.0, "b"]], [0, 1], "Column 1 .*text"),
+        (FRAME.assign(mass=np.where(y > 0, np.inf, 1)), labels, "infinity in column 'mass'"),
+        (FRAME.assign(mass="1,5"), labels, "'mass'.*'1,5'"),
         (scipy.sparse.csr_array(X), labels, "[Ss]parse.*toarray"),
         (X, labels[:-1], "one label for each"),
         (X, np.zeros(400), "only one class"),
@@ -259,7 +253,7 @@ def test_labels_keep_their_type_from_any_pandas_column(plain, as_read):
     np.testing.assert_array_equal(found, expected, strict=True)
 
 
-def test_mismatched_or_missing_values_at_prediction_are_named():
+def test_mismatched_or_infinite_values_at_prediction_are_named():
     model = regressor(max_epochs=1).fit(FRAME, y)
     for features, message in [
         (FRAME.rename(columns={"mass": "weight"}), "weight"),

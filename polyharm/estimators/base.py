@@ -4,17 +4,24 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
 from ..backends import Backend
 from ..training.processes import ALONE, Processes
+from .data import target_means
 from .data.dataset import Dataset, Given
 from .data.inputs import choose_backend, read_weights, require_targets
 from .data.targets import Targets
-from .features.columns import Columns
+from .features.columns import learn_columns
 from .fitted import FittedModel
 from .fitting import recipes
 from .fitting.config import Config
 from .fitting.task import FitInterrupted, Task
+from .importances import importances
 from .predictor.fit import Fit
+
+#: The share of the importances that each call of `partial_fit` renews.
+_RENEWED_SHARE = 0.2
 
 
 class CascadeEstimator(FittedModel, ABC):
@@ -39,6 +46,18 @@ class CascadeEstimator(FittedModel, ABC):
         """The number of epochs in `history_`."""
         return len(self._fit.history)
 
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the change in the outputs when it is taken from another row. They sum to 1."""
+        if self._fit.importances is None:
+            raise AttributeError("This model was saved without feature importances: fit it again to get them.")
+        return self._fit.importances
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     @abstractmethod
     def _new_targets(self, config: Config, given: Given, **extra: Any) -> tuple[Targets, Dataset]:
         """Learn what the targets are, their classes or their scale, and read the rows with them."""
@@ -56,7 +75,8 @@ class CascadeEstimator(FittedModel, ABC):
         """Fit the model. If that fails the estimator is as it was, and after Ctrl-C it is the best model so far.
 
         Args:
-            X: Features (rows, n): an array of any backend, a DataFrame or a list. It may be memory-mapped.
+            X: Features (rows, n): an array of any backend, which may be memory-mapped and hold NaN, or a pandas,
+                polars or pyarrow table, which may also hold text, categories, dates and durations.
             y: The targets.
             sample_weight: (rows,). Rows of weight 0 are left out.
             validation: (X, y) or (X, y, sample_weight) to validate on, instead of rows held out of X.
@@ -64,27 +84,41 @@ class CascadeEstimator(FittedModel, ABC):
         """
         earlier = vars(self).get("fit_") if self.warm_start else None
         with self._backend_for(X, earlier).scope(own_threads=True):
-            task = self._task(X, y, sample_weight, earlier, processes)
+            task = self._task(X, y, sample_weight, earlier, processes, incremental=False)
             if validation is not None:
                 task = replace(task, validation=self._validation_rows(task, validation))
             try:
-                self.fit_ = recipes.fit_further(task, earlier) if earlier else recipes.fit_afresh(task)
+                fit = recipes.fit_further(task, earlier) if earlier else recipes.fit_afresh(task)
             except FitInterrupted as interruption:
-                self.fit_ = interruption.fit
+                self.fit_ = _with_importances(interruption.fit, task)
                 raise
+            self.fit_ = _with_importances(fit, task)
         return self
 
     def _one_pass(self, X: Any, y: Any, sample_weight: Any, **extra: Any) -> Self:
         earlier = vars(self).get("fit_")
         with self._backend_for(X, earlier).scope(own_threads=True):
-            self.fit_ = recipes.fit_one_pass(self._task(X, y, sample_weight, earlier, ALONE, **extra), earlier)
+            task = self._task(X, y, sample_weight, earlier, ALONE, incremental=True, **extra)
+            fit = recipes.fit_one_pass(task, earlier)
+            shares = importances(fit.predictor, task.data, task.config.seed, quick=True)
+            if earlier and earlier.importances is not None:
+                shares = earlier.importances + _RENEWED_SHARE * (shares - earlier.importances)
+            self.fit_ = replace(fit, importances=shares)
         return self
 
     def _backend_for(self, X: Any, earlier: Fit | None) -> Backend:
         return earlier.predictor.backend if earlier else choose_backend(self.backend, X)
 
     def _task(
-        self, X: Any, y: Any, sample_weight: Any, earlier: Fit | None, processes: Processes, **extra: Any
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        earlier: Fit | None,
+        processes: Processes,
+        *,
+        incremental: bool,
+        **extra: Any,
     ) -> Task:
         config = Config.of(self.__dict__, self._losses)
         config = replace(config, seed=processes.gather(config.seed)[0])
@@ -93,15 +127,18 @@ class CascadeEstimator(FittedModel, ABC):
         if earlier:
             columns, rows = earlier.predictor.columns, self._read(X).rows
         else:
-            columns, (rows, _) = Columns.of(X, backend)
-        columns.require_finite(rows)
-        given = Given(rows, y, read_weights(sample_weight, rows.shape[0], backend), backend, processes)
+            columns, (rows, _) = learn_columns(X, backend, processes, more_to_come=incremental)
+        given = Given(columns.matrix(rows), y, read_weights(sample_weight, rows.shape[0], backend), backend, processes)
         if earlier:
             targets = self._known_targets(config)
             data = targets.dataset(given)
         else:
             targets, data = self._new_targets(config, given, **extra)
         _require_meaningful_loss(targets, data)
+        if not incremental:
+            if not earlier:
+                columns = target_means.with_lookups(columns, targets.output_map.n_outputs)
+            columns, data = target_means.out_of_fold(columns, data, config.seed)
         return Task(config, columns, targets, data)
 
     def _validation_rows(self, task: Task, validation: Any) -> Dataset:
@@ -109,9 +146,12 @@ class CascadeEstimator(FittedModel, ABC):
             raise ValueError("validation must be (X, y) or (X, y, sample_weight).")
         X, y, sample_weight = (*validation, None)[:3]
         rows = task.columns.read(X, task.backend, type(self).__name__).rows
-        task.columns.require_finite(rows)
         weights = read_weights(sample_weight, rows.shape[0], task.backend)
-        return task.targets.dataset(Given(rows, y, weights, task.backend, task.data.processes))
+        return task.targets.dataset(Given(task.columns.matrix(rows), y, weights, task.backend, task.data.processes))
+
+
+def _with_importances(fit: Fit, task: Task) -> Fit:
+    return replace(fit, importances=importances(fit.predictor, task.data, task.config.seed, quick=False))
 
 
 def _require_meaningful_loss(targets: Targets, data: Dataset) -> None:

@@ -69,7 +69,7 @@ class FittedModel(BaseEstimator):
 
     @property
     def scaling_(self) -> Scaling:
-        """The map from the columns to the inputs of `cascade_`."""
+        """The map from the encoded columns to the inputs of `cascade_`."""
         return self._first_cascade_term.scaling
 
     def _read(self, X: Any) -> Matrix:
@@ -92,7 +92,8 @@ class FittedModel(BaseEstimator):
     def jacobian(self, X: Any) -> Array:
         """Derivatives by X, in the user's units: (r, s, n), or (r, n) where the outputs are (r,).
 
-        They are of a regressor's `predict`, and of a classifier's `decision_function`.
+        They are of a regressor's `predict`, and of a classifier's `decision_function`. By a duration they are per
+        second. By a gap, a category, a boolean or a date there is none, and the entry is NaN.
         """
         return self._answer(X, Predictor.jacobian)
 

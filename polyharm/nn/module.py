@@ -14,6 +14,8 @@ from .recording_backend import recording_backend
 from .summands import FixedSummand, TrainedSummand
 
 if TYPE_CHECKING:
+    from ..estimators.features.columns import Columns
+    from ..estimators.features.columns.encoding import Encoding
     from ..estimators.predictor.output_map import OutputMap
     from ..estimators.predictor.term import Term
 
@@ -26,7 +28,8 @@ class CascadeModule(torch.nn.Module):
     in it has only two by X. The gradient through an estimator's linear maps follows your TF32 switch.
 
     Args:
-        model: A `Cascade` or a fitted estimator. It is copied, and left as it is.
+        model: A `Cascade` or a fitted estimator. It is copied, and left as it is. An estimator's columns must be
+            numbers or booleans. NaN is a gap, as in its `predict`, and has a gradient of 0.
 
     Attributes:
         values: Each package's Y, as parameters, cascade after cascade. Freeze them with
@@ -42,6 +45,7 @@ class CascadeModule(torch.nn.Module):
             predictor = model.predictor_
             cascades = [term.function for term in predictor.cascade_terms]
             self._take_terms(predictor.terms, predictor.output_map)
+            self._take_columns(predictor.columns)
         else:
             raise TypeError(
                 f"CascadeModule takes a Cascade or a fitted estimator, and this {type(model).__name__} is neither."
@@ -71,7 +75,17 @@ class CascadeModule(torch.nn.Module):
                 self._summands.append(FixedSummand(term))
         self._n_inputs = terms[0].scaling.n_inputs
         self._output_map = output_map
+        self._encoding: Encoding | None = None
         self._constants = Constants()
+
+    def _take_columns(self, columns: "Columns") -> None:
+        for position, column in columns.kinds.items():
+            if column.kind not in ("code", "boolean"):
+                raise ValueError(
+                    f"Column {columns.name_of(position)!r} of this model is of the kind {column.kind!r}, which a "
+                    "tensor can't hold. Fit a model to columns of numbers for CascadeModule."
+                )
+        self._n_inputs, self._encoding = columns.count, columns.encoding
 
     def to_cascade(self) -> Cascade:
         """The model's first cascade, with a copy of the module's present values."""
@@ -101,7 +115,10 @@ class CascadeModule(torch.nn.Module):
         backend = recording_backend(rows.device)
         # A map keeps its uploads, and ours must stay out of the estimator's pickles.
         own_map = self._constants.get("output map", lambda: replace(output_map))
+        encoding = self._encoding
         with backend.scope():
+            if encoding is not None:
+                rows = self._constants.get("encoding", lambda: replace(encoding)).apply(rows, backend)
             first, *others = (summand(rows, values, dtype) for summand in self._summands)
             return own_map.shaped(own_map.apply(sum(others, first), backend, dtype_name(dtype)))
 

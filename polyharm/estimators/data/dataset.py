@@ -12,6 +12,7 @@ from ...model import Cascade
 from ...training.clustering import sample_rows
 from ...training.data.arrays import ArraySource
 from ...training.processes import Processes
+from ..features.columns import EncodedRows
 from ..features.scaling import Scaling, working_dtype
 
 _CHUNK_ELEMENTS = 2**20
@@ -21,7 +22,7 @@ class Given(NamedTuple):
     """A call's rows before its targets are read.
 
     Attributes:
-        X: The checked matrix (rows, n).
+        X: The checked matrix (rows, n), as an array or as `EncodedRows`.
         y: As the user gave it.
         weights: Checked (rows,), or None for ones.
     """
@@ -38,7 +39,7 @@ class Dataset:
     """This process's checked arrays, wherever the user has them. Nothing here copies one whole.
 
     Attributes:
-        X: (rows, n).
+        X: The matrix (rows, n). It may be `EncodedRows`, so read it by `take`, `pieces`, `sample` or `source`.
         y: Class numbers (rows,) or real targets (rows, s).
         weights: (rows,), or None for ones.
         backend: Where the fit runs.
@@ -77,10 +78,15 @@ class Dataset:
 
     def take(self, array: Array) -> Array:
         """The rows in use of X, y or the weights."""
+        if isinstance(array, EncodedRows):
+            return array.encoding.apply(self.take(array.values))
         return array if self.rows is None else home_of(array).take_rows(array, self.rows)
 
     def pieces(self, array: Array, width: int | None = None) -> Iterator[Array]:
         """The rows in use of X or y, a few at a time. `width` is the work for a row, by default its columns."""
+        if isinstance(array, EncodedRows):
+            yield from map(array.encoding.apply, self.pieces(array.values, width or array.shape[1]))
+            return
         for span in spans(len(self), max(1, _CHUNK_ELEMENTS // (width or array.shape[1]))):
             if self.rows is None:
                 yield array[span, ...]
@@ -117,8 +123,9 @@ class Dataset:
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         """Each column's least and greatest value over the rows in use, from one streaming pass."""
-        home, found = home_of(self.X), []
+        found = []
         for piece in self.pieces(self.X):
+            home = home_of(piece)
             rows = home.asarray(piece, working_dtype(piece, "float32"))
             found += [home.to_host(home.xp.min(rows, axis=0)), home.to_host(home.xp.max(rows, axis=0))]
         everyones = np.concat(self.processes.gather(np.array(found, dtype=np.float64)))
@@ -126,10 +133,12 @@ class Dataset:
 
     def source(self, cascade: Cascade, scaling: Scaling, **options: Any) -> ArraySource:
         """These rows as the training loop's source of batches."""
+        values, encoding = (self.X.values, self.X.encoding) if isinstance(self.X, EncodedRows) else (self.X, None)
 
         def prepare(rows: Array) -> Array:
-            return scaling.apply(rows, cascade.backend, cascade.dtype)
+            matrix = rows if encoding is None else encoding.apply(rows)
+            return scaling.apply(matrix, cascade.backend, cascade.dtype)
 
         options |= {"rows": self.rows, "processes": self.processes}
-        arrays = self.X, self.y, self.weights
+        arrays = values, self.y, self.weights
         return ArraySource(cascade, *arrays, prepare_inputs=prepare, prepare_targets=self.encode, **options)

@@ -14,6 +14,7 @@ from ..calibration.laplace import CALIBRATION_ROWS, LaplaceDeviation, anchor_cou
 from ..calibration.probabilities import fit_logits
 from ..data.dataset import Dataset
 from ..data.splits import hold_out
+from ..data.target_means import apart
 from ..data.targets import usual_scale
 from ..predictor.fit import Fit, Progress
 from ..predictor.predictor import Predictor
@@ -50,7 +51,8 @@ def _split(task: Task, seed: int) -> tuple[Dataset, Dataset | None]:
     if task.validation is not None:
         return task.data, task.validation
     n_held = defaults.validation_rows(len(task.data), task.config.validation_fraction, task.n_outputs)
-    return hold_out(task.data, n_held, np.random.default_rng(seed))
+    training, held = hold_out(task.data, n_held, np.random.default_rng(seed))
+    return (training, None) if held is None else apart(training, held)
 
 
 def _own_checkpoint(checkpoint: Checkpoint | None, number: int) -> Checkpoint | None:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from ...backends import Backend
 from ...model import Cascade
 from ...records.cascades import cascade_from, cascade_record
@@ -35,12 +37,18 @@ class Fit:
         settings: What each "auto" became.
         history: The cascade's training history, as `Result.history`.
         progress: None if the model can't be trained further.
+        importances: Each of the user's columns' share in the outputs' changes, if they were measured.
     """
 
     predictor: Predictor
     settings: dict[str, Any]
     history: list[dict[str, float]] = field(default_factory=list)
     progress: Progress | None = None
+    importances: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if self.importances is not None and self.importances.shape != (self.predictor.columns.count,):
+            raise ValueError("A fit's importances don't match its columns.")
 
     def to(self, backend: str | Backend) -> "Fit":
         """This fit on another backend."""
@@ -55,8 +63,7 @@ class Fit:
         if self.progress:
             latest = self.progress.latest
             progress = vars(self.progress) | {"latest": latest and cascade_record(latest)}
-        predictor = self.predictor.record()
-        return {"predictor": predictor, "settings": self.settings, "history": self.history, "progress": progress}
+        return vars(self) | {"predictor": self.predictor.record(), "progress": progress}
 
     @classmethod
     def from_record(cls, record: dict[str, Any], backend: Backend) -> "Fit":
@@ -65,4 +72,5 @@ class Fit:
         if record["progress"]:
             latest = record["progress"]["latest"]
             progress = Progress(**record["progress"] | {"latest": latest and cascade_from(latest, backend)})
-        return cls(Predictor.from_record(record["predictor"], backend), record["settings"], record["history"], progress)
+        predictor = Predictor.from_record(record["predictor"], backend)
+        return cls(predictor, record["settings"], record["history"], progress, record["importances"])

@@ -13,7 +13,7 @@ from ..calibration.deviation import Deviation
 from ..calibration.laplace import LaplaceDeviation
 from ..calibration.package_deviation import PackageDeviation
 from ..calibration.spline_deviation import SplineDeviation
-from ..features.columns import Columns
+from ..features.columns import Columns, by_own_columns, with_gaps
 from ..features.scaling import working_dtype
 from .output_map import OutputMap
 from .term import Term
@@ -29,8 +29,8 @@ _FEWEST_CHUNK_ROWS = 64
 class Predictor:
     """All that a fit produced for predicting. It is immutable.
 
-    Its methods take the matrix (r, n) that `columns` reads, on the host or the backend, and give results on the
-    backend. Rows in float64 get float64 arithmetic.
+    Its methods take the values (r, n) that `columns` reads, on the host or the backend, and give results on the
+    backend. Rows in float64 get float64 arithmetic. A derivative by a gap, a category or a date is NaN.
 
     Attributes:
         columns: The user's columns.
@@ -48,7 +48,7 @@ class Predictor:
 
     def __post_init__(self) -> None:
         shapes = {(term.scaling.n_inputs, term.n_outputs) for term in self.terms}
-        if shapes != {(self.columns.count, self.output_map.n_sums)}:
+        if shapes != {(self.columns.width, self.output_map.n_sums)}:
             raise ValueError("A predictor's terms don't match its columns and outputs.")
 
     @cached_property
@@ -73,11 +73,11 @@ class Predictor:
 
     def jacobian(self, rows: Array) -> Array:
         """The outputs' derivatives by the rows, (r, s, n)."""
-        return self._stretched(rows, lambda part, dtype: _total(t.jacobian(part, dtype) for t in self.terms), width=2)
+        return self._stretched(rows, lambda part, dtype: _total(t.jacobian(part, dtype) for t in self.terms), order=1)
 
     def hessian(self, rows: Array) -> Array:
         """The outputs' second derivatives by the rows, (r, s, n, n)."""
-        return self._stretched(rows, lambda part, dtype: _total(t.hessian(part, dtype) for t in self.terms), width=16)
+        return self._stretched(rows, lambda part, dtype: _total(t.hessian(part, dtype) for t in self.terms), order=2)
 
     def deviations(self, rows: Array) -> Array:
         """The standard deviation (r, s) of the outputs' errors, noise included."""
@@ -93,21 +93,36 @@ class Predictor:
 
     def vjp(self, rows: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The outputs (r, s), and a function from a gradient by them to the gradient (r, n) by the rows."""
-        backend, dtype = self.backend, working_dtype(rows, "float32")
+        backend, columns = self.backend, self.columns
+        with backend.scope():
+            kept = backend.asarray(rows, working_dtype(rows, "float32"), copy=True)
+            if columns.is_plain:
+                outputs, through_terms = self._vjp_of_matrix(kept)
+                if self._is_finite(outputs):
+                    return outputs, through_terms
+            columns.require_usable(rows)
+            outputs, through_terms = self._vjp_of_matrix(columns.encode(kept))
+            self._require_finite(outputs, rows)
+
+        def pullback(cotangent: Array) -> Array:
+            with backend.scope():
+                gradients = by_own_columns(columns, through_terms(cotangent), 1, backend)
+                return with_gaps(columns, gradients, 1, kept, backend)
+
+        return outputs, pullback
+
+    def _vjp_of_matrix(self, matrix: Array) -> tuple[Array, Callable[[Array], Array]]:
+        backend, dtype = self.backend, working_dtype(matrix, "float32")
         sum_dtype, result_dtype = self._sum_dtype(dtype), self._result_dtype(dtype)
         largest = float(np.max(np.abs(self.output_map.scale))) or 1.0  # kept out of float32's way
-        with backend.scope():
-            kept = backend.asarray(rows, dtype, copy=True)
-            parts, pullbacks = zip(*(term.vjp(kept, sum_dtype) for term in self.terms), strict=True)
-            outputs = self.output_map.apply(_total(parts), backend, result_dtype)
-            self._require_finite(outputs, rows)
+        parts, pullbacks = zip(*(term.vjp(matrix, sum_dtype) for term in self.terms), strict=True)
 
         def pullback(cotangent: Array) -> Array:
             with backend.scope():
                 by_sums = self.output_map.pull_back(cotangent, backend) / largest
                 return backend.asarray(_total(through(by_sums) for through in pullbacks), result_dtype) * largest
 
-        return outputs, pullback
+        return self.output_map.apply(_total(parts), backend, result_dtype), pullback
 
     @cached_property
     def _least_dtype(self) -> str:
@@ -119,15 +134,15 @@ class Predictor:
     def _result_dtype(self, rows_dtype: str) -> str:
         return "float64" if rows_dtype == "float64" else self.output_map.dtype
 
-    def _stretched(self, rows: Array, function: Callable[[Array, str], Array], width: int) -> Array:
-        """``function(rows, dtype)``, which is in the sums' units, in those of the outputs."""
+    def _stretched(self, rows: Array, function: Callable[[Array, str], Array], order: int) -> Array:
+        """The sums' derivatives ``function(matrix, dtype)``, as those of the outputs."""
         dtype = working_dtype(rows, "float32")
 
         def chunk(part: Array) -> Array:
             changes = function(part, self._sum_dtype(dtype))
             return self.output_map.stretch(changes, self.backend, self._result_dtype(dtype))
 
-        return self._over_chunks(rows, chunk, width)
+        return self._over_chunks(rows, chunk, width=2 if order == 1 else 16, order=order)
 
     @cached_property
     def _chunk_rows(self) -> int:
@@ -138,24 +153,45 @@ class Predictor:
     def _row_cost(self) -> float:
         return max(term.row_cost for term in self.terms)
 
-    def _over_chunks(self, rows: Array, function: Callable[[Array], Array], width: int = 1) -> Array:
-        """Join `function` over chunks of the rows. It holds `width` times what a forward pass does."""
+    def _over_chunks(self, rows: Array, function: Callable[[Array], Array], width: int = 1, order: int = 0) -> Array:
+        """Join a `function` of the matrix over chunks of the rows.
+
+        Args:
+            width: How many times as much it holds as a forward pass does.
+            order: How many of its result's last axes are derivatives by the matrix's columns.
+        """
+        backend, columns = self.backend, self.columns
+
+        def of_values(part: Array) -> Array:
+            return by_own_columns(columns, function(columns.encode(part)), order, backend)
+
+        with backend.scope():
+            if columns.is_plain:
+                # A gap or an infinity always reaches the result, which is smaller to check.
+                result = self._joined(rows, function, width)
+                if self._is_finite(result):
+                    return result
+                columns.require_usable(rows)
+            result = self._joined(rows, of_values, width)
+            self._require_finite(result, rows)
+            return with_gaps(columns, result, order, rows, backend)
+
+    def _joined(self, rows: Array, function: Callable[[Array], Array], width: int) -> Array:
         backend, n_rows = self.backend, rows.shape[0]
         most_rows = max(_FEWEST_CHUNK_ROWS, self._chunk_rows // width)
         if n_rows >= 32 and n_rows * self._row_cost >= 2 * backend.least_parallel_cost:
             most_rows = min(most_rows, (n_rows + 1) // 2)  # two halves on two threads beat one chunk
         pieces = spans(n_rows, most_rows)
-        with backend.scope():
-            cost = width * self._row_cost * pieces[0].stop
-            result = backend.join_rows(lambda span: function(rows[span, :]), pieces, cost=cost)
-            self._require_finite(result, rows)
-        return result
+        cost = width * self._row_cost * pieces[0].stop
+        return backend.join_rows(lambda span: function(rows[span, :]), pieces, cost=cost)
+
+    def _is_finite(self, result: Array) -> bool:
+        xp = self.backend.xp
+        return bool(xp.all(xp.isfinite(result)))
 
     def _require_finite(self, result: Array, rows: Array) -> None:
-        # Bad input always reaches the result, which is smaller to check.
-        xp = self.backend.xp
-        if not xp.all(xp.isfinite(result)):
-            self.columns.require_finite(rows)
+        if not self._is_finite(result):
+            self.columns.require_usable(rows)
             raise ValueError("X has values so far beyond the training data that they overflow. Check their units.")
 
     def to(self, backend: str | Backend) -> "Predictor":

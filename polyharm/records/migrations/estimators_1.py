@@ -72,8 +72,9 @@ def _fit_record(fitted: dict[str, Any]) -> dict[str, Any]:
         deviation = laplace and {"kind": "laplace", **laplace}
         progress = {"latest": fitted.get("_latest"), "steps": fitted["_steps"], "split_seed": fitted["_split_seed"]}
         report = {"settings": fitted["settings_"], "history": fitted["history_"], "progress": progress | {"fits": 1}}
-    predictor = {
-        "columns": {"count": fitted["n_features_in_"], "names": fitted.get("feature_names_in_")},
+    columns = {"count": fitted["n_features_in_"], "names": fitted.get("feature_names_in_")}
+    predictor: dict[str, Any] = {
+        "columns": columns | {"kinds": [], "encoding": None},
         "terms": [{"kind": "cascade", "scaling": fitted["scaling_"], "function": fitted["cascade_"], "mix": None}],
         "output_map": {
             "scale": fitted["output_scale_"],
@@ -84,4 +85,4 @@ def _fit_record(fitted: dict[str, Any]) -> dict[str, Any]:
         "deviation": deviation,
         "classes": fitted.get("classes_"),
     }
-    return {"predictor": predictor, **report}
+    return {"predictor": predictor, "importances": None, **report}
