@@ -65,7 +65,8 @@ class _Loop:
     """
 
     def __init__(self, run: Run, start: Result, recorder: Recorder | None, batch_is_held: bool) -> None:
-        self.run, self.result = run, start
+        self.run = run
+        self.result = self._start = start
         self._recorder, self._batch_is_held = recorder, batch_is_held
         self._backend = start.latest.backend
         self._dropout = Dropout(start.latest, run.dropout, run.seed) if run.dropout else None
@@ -122,7 +123,7 @@ class _Loop:
         if result.position > 0:
             result = self._end_epoch(result)
         self._watch.conclude(result.cascade)
-        require_progress(result, self._watch)
+        require_progress(self._start, result, self._watch)
         return replace(result, stopped=reason)
 
     def _spent_budget(self) -> str | None:

@@ -55,10 +55,12 @@ def _sound_fallback(result: Result, watch: DivergenceWatch) -> Cascade:
     return result.fallback
 
 
-def require_progress(result: Result, watch: DivergenceWatch) -> None:
-    """Raise if a finished run has learned nothing because its steps failed."""
-    failed_often = result.recoveries >= _MANY_RECOVERIES or result.recoveries * _STEPS_PER_RECOVERY >= result.steps
-    if result.recoveries and failed_often and not watch.has_learned(result.cascade):
-        raise DivergenceError(
-            f"Training learned nothing: {result.recoveries} of its {result.steps} steps failed or diverged. {ADVICE}"
-        )
+def require_progress(start: Result, result: Result, watch: DivergenceWatch) -> None:
+    """Raise if a finished run has learned nothing since its `start` because its steps failed."""
+    recoveries, steps = result.recoveries - start.recoveries, result.steps - start.steps
+    if recoveries == 0:
+        return
+    failed_often = recoveries >= _MANY_RECOVERIES or recoveries * _STEPS_PER_RECOVERY >= steps
+    if failed_often and not watch.has_learned(result.cascade):
+        message = f"Training learned nothing: {recoveries} of its {steps} steps failed or diverged. {ADVICE}"
+        raise DivergenceError(message)
