@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import polyharm as ph
 from polyharm.testing import assert_close, check_optimality
 from polyharm.training import State
-from polyharm.training.losses import LOSSES
+from polyharm.training.losses import LOSSES, Squared
 from polyharm.training.schedules import AdaptiveAlpha, Constant, ScheduledAlpha
 from polyharm.training.solvers import SOLVERS
 from polyharm.training.step.batch import Pass
@@ -81,6 +81,37 @@ def test_a_copy_that_cannot_improve_stays_while_the_other_moves(backend):
     result = ph.train(cascade, X, targets, optimizer=adaptive(), steps=4)
     assert_close(result.cascade(X)[:, 0], targets[:, 0], 1e-12)
     assert losses(result.cascade)[1] < 0.5 * losses(cascade)[1]
+
+
+class Misleading(Squared):
+    """The first output's gradient points uphill."""
+
+    def evaluate(self, xp, outputs, targets):
+        terms = super().evaluate(xp, outputs, targets)
+        return terms._replace(gradient=terms.gradient * [-1, 1])
+
+
+def test_a_copy_that_gives_up_is_restored_and_not_tried_again(monkeypatch):
+    cascade, passes, counts = start(), count_calls(monkeypatch, Pass, "__init__"), []
+    options = {"optimizer": adaptive(loss=Misleading()), "callbacks": [lambda _: counts.append(len(passes))]}
+    result = ph.train(cascade, X, T, steps=3, **options)
+    for before, after in zip(cascade.packages, result.cascade.packages, strict=True):
+        np.testing.assert_array_equal(after.weights[0], before.weights[0])
+    assert result.state.ratios[0] == 1 > result.state.ratios[1]
+    assert counts[0] > 10 > counts[-1] - counts[0]
+
+
+@pytest.mark.parametrize("memory_limit", [None, 7_500_000])
+def test_copies_in_several_groups_retry_as_they_would_alone(memory_limit):
+    cascade, (rows, targets) = started([3, 6, 6, 4], dtype="float64"), regression(300, 3, 4)
+    ratios, optimizer = (1.0, 1e-7, 1.0, 1.0), adaptive(solver="cholesky", memory_limit=memory_limit)
+    stepped, report = optimizer.step(cascade, rows, targets, State(ratios=ratios))
+    for copy, ratio in enumerate(ratios):
+        alone = ph.Cascade(ph.Package(p.constellation, p.values[copy]) for p in cascade.packages)
+        expected, expected_report = adaptive(ratio, solver="cholesky").step(alone, rows, targets[:, copy])
+        assert report.state.ratios[copy] == expected_report.state.ratios[0]
+        assert_close(stepped(rows)[:, copy], expected(rows)[:, 0], 1e-7)
+    assert report.state.ratios[1] > 1e-7
 
 
 @pytest.mark.parametrize("outputs", ["independent", "shared"])

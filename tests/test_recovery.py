@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import polyharm as ph
+from polyharm.training import Report
 
 from .test_train import T, X, mean_loss, start
 
@@ -73,3 +74,28 @@ def test_running_out_of_memory_keeps_the_cascade(place, error):
     with pytest.raises(type(error)) as failure:
         ph.train(start(backend=place), X, T, optimizer=Unlucky(bad_step=5, error=error))
     assert mean_loss(failure.value.cascade) < 0.7 * mean_loss(start())
+
+
+class Scripted(ph.SGD):
+    """Its steps lead to the cascades in `script` and report the losses there, and then fail."""
+
+    script = ()
+
+    def advance(self, cascade, batch, state):
+        if state.step == len(self.script):
+            raise ph.TrainingError("unsolved")
+        following, loss = self.script[state.step] if state.step < len(self.script) else (cascade, 0.01)
+        return following, Report(loss, state.next())
+
+
+def test_a_recovery_passes_over_a_cascade_that_had_got_worse_or_that_its_batch_flattered(monkeypatch):
+    first = start()
+    good, worse = (ph.train(first, X, T, epochs=epochs).cascade for epochs in (30, 1))
+    ruined = good.with_weights([10 * package.weights for package in good.packages])
+
+    def back_from(*script):
+        monkeypatch.setattr(Scripted, "script", script)
+        return ph.train(first, X, T, optimizer=Scripted(), batch_size=10, steps=20, recover=True).latest
+
+    assert back_from((good, 0.01), (worse, 0.01), (worse, 0.5)) is good
+    assert back_from((ruined, 0.01), (ruined, 0.01)) is first

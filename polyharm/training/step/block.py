@@ -18,7 +18,7 @@ class Block:
     Args:
         terms: J is their sum. Outputs have one term, and slopes two, by the product rule.
         equations_per_row: e. If it is above 1, there is one copy, a row's equations share its bases, and each
-            sensitivity is (e, n_out, rows).
+            sensitivity is (e, n_out, rows). The equations are then the outputs, so the last one is diagonal.
     """
 
     def __init__(self, backend: Backend, terms: Sequence[Term], equations_per_row: int = 1) -> None:

@@ -65,18 +65,26 @@ def _from_factors(blocks: Sequence[Block]) -> Array:
     xp = backend.xp
     tiles = _tiles(blocks, 2 * backend.tile_rows)
     shapes = [(g.shape[-2], h.shape[-2]) for h, g in tiles[0].terms[0]]
+    last = len(shapes) - 1
 
-    def summed_over_rows(a: Factors, b: Factors) -> Array:
+    def summed_over_rows(a: Factors, b: Factors, *, diagonal: bool) -> Array:
         n_rows = a.sensitivity.shape[-1]
-        of_sensitivities = xp.permute_dims(a.sensitivity, (2, 1, 0)) @ xp.permute_dims(b.sensitivity, (2, 0, 1))
+        if diagonal:
+            of_sensitivities = xp.sum(a.sensitivity * b.sensitivity, axis=0).mT
+        else:
+            of_sensitivities = xp.permute_dims(a.sensitivity, (2, 1, 0)) @ xp.permute_dims(b.sensitivity, (2, 0, 1))
         of_bases = a.basis[..., :, None, :] * b.basis[..., None, :, :]
         return xp.reshape(of_bases, (-1, n_rows)) @ xp.reshape(of_sensitivities, (n_rows, -1))
 
     def between(packages: tuple[int, int]) -> Array:
         left, right = packages
-        term_pairs = (pair for tile in tiles for pair in all_pairs(tile.terms, tile.terms))
-        total = add_up(summed_over_rows(a[left], b[right]) for a, b in term_pairs)
         (n_left, k_left), (n_right, k_right) = shapes[left], shapes[right]
+        # In the last package each equation moves one output's values, so only entries with t = u are not 0.
+        diagonal = left == right == last
+        term_pairs = (pair for tile in tiles for pair in all_pairs(tile.terms, tile.terms))
+        total = add_up(summed_over_rows(a[left], b[right], diagonal=diagonal) for a, b in term_pairs)
+        if diagonal:
+            total = total[:, :, None] * xp.eye(n_left, dtype=total.dtype, device=backend.device)
         by_value = xp.permute_dims(xp.reshape(total, (k_left, k_right, n_left, n_right)), (2, 0, 3, 1))
         return xp.reshape(by_value, (n_left * k_left, n_right * k_right))
 
