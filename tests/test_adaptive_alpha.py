@@ -156,6 +156,16 @@ def test_retries_share_a_gram_matrix_and_a_try_serves_the_next_step(monkeypatch,
     assert len(passes) == 2 + 9 + retries  # the probe's and the first step's, then one for each try
 
 
+def test_it_iterates_while_that_is_cheap_and_gives_way_once():
+    cascade, (rows, targets) = started([6, 10, 10, 10, 1], dtype="float64"), regression(1500, 6, 1)
+    early = adaptive().step(cascade, rows, targets)[1]
+    assert early.solver.name == "matrix_free"
+    too_hopeful = adaptive().step(cascade, rows, targets, State(ratios=(1e-7,), preconditioned_share=1e-4))[1]
+    assert too_hopeful.state.ratios[0] > 1e-7
+    assert too_hopeful.solver[:2] == ("primal", 0), "a retry uses the matrix that the first try formed"
+    assert too_hopeful.state.preconditioned_share > 1e-3
+
+
 @pytest.mark.parametrize("solver", ["cholesky", "primal"])
 def test_an_unsolvable_system_is_a_rejection(backend, solver):
     cascade, rows, targets = started([4, 3, 1], backend), np.ones((40, 4)), np.arange(40.0) / 40

@@ -20,6 +20,7 @@ from polyharm.training import State
 from polyharm.training.callbacks import EarlyStopping
 from polyharm.training.description import agrees, describe
 from polyharm.training.losses import Huber, Loss, LossTerms
+from polyharm.training.run.recorder import plain_state
 from polyharm.training.samplers import Stratified
 from polyharm.training.schedules import RobbinsMonro, ScheduledAlpha
 
@@ -80,7 +81,8 @@ def test_an_interrupted_run_resumes_to_the_same_values(tmp_path, monkeypatch, op
     resumed = run(checkpoint=tmp_path / "run")
     np.testing.assert_array_equal(flat(resumed.cascade), flat(expected.cascade))
     np.testing.assert_array_equal(*([record["loss"] for record in run.history] for run in (resumed, expected)))
-    assert (resumed.recoveries, resumed.state.ratios) == (expected.recoveries, expected.state.ratios)
+    assert resumed.recoveries == expected.recoveries
+    assert plain_state(resumed.state) == plain_state(expected.state)
 
 
 @pytest.mark.parametrize(

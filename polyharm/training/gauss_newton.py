@@ -1,6 +1,6 @@
 """The paper's training step."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -105,14 +105,14 @@ class GaussNewton(Optimizer):
             return self._advance_adaptively(cascade, batch, state, self.alpha)
         evaluation = self._evaluate(cascade, batch, state)
         shares = self._shares(evaluation)
-        plan = self._plan(cascade, shares.sizes, _FEWEST_ITERATIONS, sharded=shares.sharded)
+        plan = self._plan(cascade, shares.sizes, _FEWEST_ITERATIONS, shares.sharded)
         equations = self._equations(evaluation, state, shares)
         alpha, ratio = self._alpha(equations, batch, state)
         tol = self.tolerance(cascade.dtype)
         if plan.iterates:  # it won on the fewest iterations, so see how many this system needs
             diagonal_over_alpha = 1 / ratio if ratio else stiffness(equations.problem, alpha)
             iterations = expected_iterations(shares.equations * diagonal_over_alpha, tol)
-            plan = self._plan(cascade, shares.sizes, iterations, sharded=shares.sharded)
+            plan = self._plan(cascade, shares.sizes, iterations, shares.sharded)
 
         solution = Solver(equations.problem, plan, tol).solve(equations.right, alpha)
         if not solution.statistics.converged:
@@ -141,8 +141,10 @@ class GaussNewton(Optimizer):
         start = Position.of(cascade, batch, as_loss(self.loss))
         shares = self._shares(start.evaluation)
         tol = self.tolerance(cascade.dtype)
-        iterations = _TYPICAL_TRIES * expected_iterations(shares.equations * state.pace / ratios.min(), tol)
-        plan = self._plan(cascade, shares.sizes, iterations, sharded=shares.sharded)
+        iterations = expected_iterations(shares.equations * state.pace / ratios.min(), tol)
+        plan = self._plan(
+            cascade, shares.sizes, _TYPICAL_TRIES * iterations, shares.sharded, state.preconditioned_share
+        )
         equations = self._equations(start.evaluation, state, shares)
 
         solver = Solver(equations.problem, plan, tol, reused=True)
@@ -150,7 +152,9 @@ class GaussNewton(Optimizer):
         end = outcome.end.evaluation
         if end.cascade is not cascade:
             outcome.end.leave_for_next_step()
-        state = state.next(ratios=tuple(outcome.ratios.tolist()))
+        state = replace(state.next(), ratios=tuple(outcome.ratios.tolist()))
+        if plan.attempts[0].solver == "matrix_free":  # how well its preconditioner works depends on the data
+            state = replace(state, preconditioned_share=_iterations_needed(plan, outcome.solution) / iterations)
         report = _report(start.evaluation, state, equations, outcome.solution, outcome.alpha)
         report.new_loss = end.mean_loss
         return end.cascade, report
@@ -168,9 +172,11 @@ class GaussNewton(Optimizer):
         equations = sum(all_rows) * sizes.equations_per_row
         return _Shares(sizes, equations, sum(all_rows[: processes.rank]), processes.size > 1)
 
-    def _plan(self, cascade: Cascade, sizes: Sizes, iterations: int, *, sharded: bool) -> Plan:
+    def _plan(
+        self, cascade: Cascade, sizes: Sizes, iterations: int, sharded: bool, measured_share: float | None = None
+    ) -> Plan:
         limit = self.memory_limit or cascade.backend.memory_limit
-        return make_plan(sizes, cascade.backend, self.solver, iterations, limit, sharded)
+        return make_plan(sizes, cascade.backend, self.solver, iterations, limit, sharded, measured_share)
 
     def _equations(self, evaluation: Evaluation, state: State, shares: _Shares) -> Equations:
         cascade, xp = evaluation.cascade, evaluation.cascade.backend.xp
@@ -200,6 +206,14 @@ class GaussNewton(Optimizer):
         # Dividing α by what the weights were divided by leaves the step as it is. The cap keeps its square finite.
         value = min(alpha * factor / batch.weight_unit, float(np.finfo(cascade.dtype).max) ** 0.5)
         return backend.xp.full((cascade.copies, 1, 1), value, dtype=equations.right.dtype, device=backend.device), None
+
+
+def _iterations_needed(plan: Plan, solution: Solution) -> int:
+    """Those that the plan's first solver took, or if it gave way, twice its budget."""
+    first = plan.attempts[0]
+    if solution.statistics.name != first.solver:
+        return 2 * first.budget
+    return max(solution.statistics.iterations, 1)
 
 
 def _report(evaluation: Evaluation, state: State, equations: Equations, solution: Solution, alpha: Array) -> Report:

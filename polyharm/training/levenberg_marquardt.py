@@ -81,7 +81,10 @@ class AlphaSearch:
 
     def propose(self, alpha: Array, pending: np.ndarray) -> Solution:
         """The changes to try for the `pending` copies (c,). A system that can't be solved gives NaN or a poor try."""
-        return self.solver.solve(self.equations.right, alpha, pending)
+        right = self.equations.right
+        if not pending.all():  # with nothing to solve for, the others cost no iterations
+            right = right * self._as_factors(pending)
+        return self.solver.solve(right, alpha, pending)
 
     def merits(self, evaluation: Evaluation) -> np.ndarray:
         """What each copy must lower, (c,): its own loss, or if the loss couples the copies, their sum."""
@@ -91,7 +94,7 @@ class AlphaSearch:
 
     def run(self, starting_ratios: np.ndarray) -> Outcome:
         """Try until every copy has improved or has given up. At least one must be unsettled."""
-        cascade, backend = self.cascade, self.cascade.backend
+        cascade = self.cascade
         before = self.merits(self.start.evaluation)
         rounding = _ROUNDINGS * float(np.finfo(cascade.dtype).eps) * np.abs(before)
         ratios = starting_ratios
@@ -100,7 +103,7 @@ class AlphaSearch:
         accepted: Solution | None = None
 
         while pending.any():
-            alpha = self._unit_alpha * backend.asarray(ratios[:, None, None], cascade.dtype)
+            alpha = self._unit_alpha * self._as_factors(ratios)
             tried = self._merged(pending, self.propose(alpha, pending), accepted)
             evaluation = self._evaluated(tried)
             rise = self.merits(evaluation) - before
@@ -120,6 +123,10 @@ class AlphaSearch:
         next_ratios = np.where(moved, np.maximum(ratios / EASING, LEAST_RATIO), starting_ratios)
         return Outcome(Position(evaluation, ~moved), next_ratios, alpha, accepted)
 
+    def _as_factors(self, numbers: np.ndarray) -> Array:
+        """(c,) on the host -> (c, 1, 1) on the backend."""
+        return self.cascade.backend.asarray(numbers[:, None, None], self.cascade.dtype)
+
     def _evaluated(self, solution: Solution) -> Evaluation:
         start = self.start.evaluation
         pairs = zip(self.cascade.packages, solution.changes, strict=True)
@@ -130,8 +137,8 @@ class AlphaSearch:
         """`solution` for some `copies` (c,), and for the rest `others`, or zeros."""
         if copies.all():
             return solution
-        backend, xp = self.cascade.backend, self.cascade.backend.xp
-        chosen = backend.asarray(copies[:, None, None], "float32") > 0
+        xp = self.cascade.backend.xp
+        chosen = self._as_factors(copies) > 0
         arrays = [solution.dual, *solution.changes]
         rest: Sequence[Array] = list(map(xp.zeros_like, arrays)) if others is None else [others.dual, *others.changes]
         dual, *changes = (xp.where(chosen, array, other) for array, other in zip(arrays, rest, strict=True))

@@ -31,6 +31,8 @@ class State:
         pace: A factor on every step's size, which a stall or a recovery lowers.
         moments: SGD's running averages, shaped like each package's weights.
         ratios: With `AdaptiveAlpha`, each copy's relative α for the next step.
+        preconditioned_share: With `AdaptiveAlpha`, the share of the predicted iterations that the "matrix_free"
+            solver last needed. It starts hopeful, and the next step's solver is chosen by it.
     """
 
     step: int = 0
@@ -38,18 +40,19 @@ class State:
     pace: float = 1.0
     moments: tuple[Array, ...] = field(default=(), repr=False)
     ratios: tuple[float, ...] = ()
+    preconditioned_share: float = field(default=0.05, repr=False)
 
     def __setstate__(self, values: list[Any]) -> None:
-        # A pickle holds the fields in order, and an older one lacks the last.
+        # A pickle holds the fields in order, and an older one lacks the last ones.
         State.__init__(self, *values)
 
     def generator(self, use: Use = Use.OUTPUT_CHOICE) -> np.random.Generator:
         """The source of this step's randomness for one `use`."""
         return generator_for(use, self.seed, self.step)
 
-    def next(self, moments: tuple[Array, ...] = (), ratios: tuple[float, ...] = ()) -> "State":
+    def next(self, moments: tuple[Array, ...] = ()) -> "State":
         """The state after one more step."""
-        return State(self.step + 1, self.seed, self.pace, moments, ratios)
+        return State(self.step + 1, self.seed, self.pace, moments, self.ratios, self.preconditioned_share)
 
 
 @dataclass(slots=True)

@@ -167,8 +167,8 @@ class _Loop:
         except TrainingError as error:
             if not run.recover:
                 raise
-            state = result.state.next(ratios=result.state.ratios)
-            return recovered(replace(result, state=state, seconds=self._seconds(), **counters), self._watch, error)
+            result = replace(result, state=result.state.next(), seconds=self._seconds(), **counters)
+            return recovered(result, self._watch, error)
 
         if run.recover:
             result = with_fallback_noted(result, report.loss)

@@ -110,7 +110,7 @@ class Recorder:
 
         saved = tree["state"]
         moments = tuple(map(placed, saved["moments"]))
-        state = State(saved["step"], saved["seed"], saved["pace"], moments, tuple(saved["ratios"]))
+        state = State(**saved | {"moments": moments, "ratios": tuple(saved["ratios"])})
         cascades: dict[str, Any] = {name: cascade_of(tree[name]) for name in _CASCADES}
         progress = {name: tree["progress"][name] for name in _PROGRESS}
         return replace(self._start, state=state, **cascades, **progress)
@@ -157,4 +157,4 @@ def describe_constellations(record: list[dict[str, Any]]) -> Any:
 
 def plain_state(state: State) -> dict[str, Any]:
     """A state's fields, but for its arrays."""
-    return {"step": state.step, "seed": state.seed, "pace": state.pace, "ratios": state.ratios}
+    return {field.name: getattr(state, field.name) for field in fields(state) if field.name != "moments"}

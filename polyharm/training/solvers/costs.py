@@ -10,7 +10,7 @@ from .sizes import Sizes
 
 #: The library calls in an iteration of conjugate gradients, besides its product.
 CALLS_IN_AN_ITERATION = 14
-#: The preconditioner leaves about this share of the iterations.
+#: The preconditioner leaves about this share of the iterations, unless a run has measured its own.
 PRECONDITIONED_SHARE = 0.4
 
 
@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
         return self.setup + iterations * self.iteration
 
 
-def estimates(sizes: Sizes, backend: Backend, group: int) -> dict[str, Estimate]:
+def estimates(sizes: Sizes, backend: Backend, group: int, preconditioned_share: float) -> dict[str, Estimate]:
     """An estimate for each solver, when `group` copies share every library call."""
     equations, parameters, packages = sizes.equations, sizes.parameters, len(sizes.shapes)
     call, read = backend.call_cost / group, backend.read_cost
@@ -69,7 +69,7 @@ def estimates(sizes: Sizes, backend: Backend, group: int) -> dict[str, Estimate]
         "cg": Estimate(setup=dual_gram, iteration=read * equations**2 + bookkeeping, held=equations**2 + 3 * tile**2),
         "matrix_free": Estimate(
             setup=nystrom + product / 2,  # checking the answer takes half a product more
-            iteration=PRECONDITIONED_SHARE * (product + bookkeeping),
+            iteration=preconditioned_share * (product + bookkeeping),
             held=(8 + 4 * rank) * equations + 2 * parameters,
         ),
         "primal": Estimate(

@@ -70,8 +70,11 @@ class Solver:
 
     def _attempt(self, system: System, right: Array) -> Solution:
         """The answer of the plan's first solver that converges, or else of its last."""
+        attempts = self._plan.attempts
+        if attempts[0].solver == "matrix_free" and system.matrices.are_kept:
+            attempts = attempts[1:]  # it has given way before, and the direct solver's matrix is paid for
         iterations = 0
-        for name, budget in self._plan.attempts:
+        for name, budget in attempts:
             solution = SOLVERS[name](system, budget)(right, self._tol)
             iterations += solution.statistics.iterations
             if solution.statistics.converged:

@@ -78,16 +78,25 @@ class _Memory(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def make_plan(sizes: Sizes, backend: Backend, solver: str, iterations: int, limit: int, sharded: bool) -> Plan:
+def make_plan(
+    sizes: Sizes,
+    backend: Backend,
+    solver: str,
+    iterations: int,
+    limit: int,
+    sharded: bool,
+    measured_share: float | None,
+) -> Plan:
     """The cheapest plan that fits in `limit` bytes, or the one for a named solver.
 
     Args:
-        iterations: How many an iterative solver is expected to need.
+        iterations: How many conjugate gradients are expected to need without a preconditioner.
         sharded: Whether other processes hold rows too.
+        measured_share: The share of those that "matrix_free" has been seen to need, if it has.
     """
     # Small systems are solved together, as many as stay in cache.
     group = max(1, min(sizes.copies, backend.chunk_elements // sizes.equations**2))
-    costs = estimates(sizes, backend, group)
+    costs = estimates(sizes, backend, group, measured_share or PRECONDITIONED_SHARE)
     if sharded:
         one_of("With several processes, solver", solver, ("auto", *_SHARDED_SOLVERS))
         costs = {name: costs[name] for name in _SHARDED_SOLVERS}
@@ -98,7 +107,7 @@ def make_plan(sizes: Sizes, backend: Backend, solver: str, iterations: int, limi
         raise sizes.refusal(memories[solver].needed(), limit, "use solver='auto', " if fitting else "")
     if not fitting:
         raise sizes.refusal(min(memory.needed() for memory in memories.values()), limit)
-    attempts = _attempts(solver, fitting, iterations)
+    attempts = _attempts(solver, fitting, iterations, measured_share)
     first = attempts[0].solver
 
     memory = max((memories[attempt.solver] for attempt in attempts), key=_Memory.needed)
@@ -127,7 +136,9 @@ def make_plan(sizes: Sizes, backend: Backend, solver: str, iterations: int, limi
     )
 
 
-def _attempts(solver: str, fitting: dict[str, Estimate], iterations: int) -> tuple[Attempt, ...]:
+def _attempts(
+    solver: str, fitting: dict[str, Estimate], iterations: int, measured_share: float | None
+) -> tuple[Attempt, ...]:
     """The solvers to try. An iterative one gives way to a direct one once it has spent what that would cost."""
     by_work = sorted(fitting, key=lambda name: fitting[name].work(iterations))
     direct = [name for name in by_work if fitting[name].is_direct]
@@ -138,7 +149,8 @@ def _attempts(solver: str, fitting: dict[str, Estimate], iterations: int) -> tup
         affordable = (fitting["cholesky"].setup - fitting["cg"].setup) / fitting["cg"].iteration
         return Attempt("cg", max(2 * iterations, round(affordable))), Attempt("cholesky", 0)
     if first == "matrix_free" and solver == "auto" and direct:
-        affordable = fitting[direct[0]].setup * PRECONDITIONED_SHARE / fitting[first].iteration
-        budget = min(MOST_ITERATIONS, max(2 * iterations, round(affordable)))
+        affordable = fitting[direct[0]].setup * (measured_share or PRECONDITIONED_SHARE) / fitting[first].iteration
+        least = 1 if measured_share else 2 * iterations  # a mere guess is given more room
+        budget = min(MOST_ITERATIONS, max(least, round(affordable)))
         return Attempt(first, budget), Attempt(direct[0], 0)
     return (Attempt(first, MOST_ITERATIONS),)

@@ -50,6 +50,11 @@ class Matrices:
         self.formed_dual: Array | None = None
         self._primal: Array | None = None
 
+    @property
+    def are_kept(self) -> bool:
+        """Whether one has been formed for an earlier α."""
+        return self.formed_dual is not None or self._primal is not None
+
     def dual(self) -> Array:
         """J Jᵀ."""
         if self.formed_dual is None:
