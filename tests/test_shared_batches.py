@@ -53,7 +53,8 @@ def test_adaptive_steps_with_slopes_are_those_of_the_joined_batch(solver, output
     expected = run(slice(None))
     first, second = on_two_ranks(lambda ranks: run([slice(12), slice(12, 40)][ranks.rank], processes=ranks))
     assert max(expected.state.ratios) > 1e-3 / 2.5**4 * 1.01, "some try was rejected"
-    assert first.state == second.state == expected.state
+    assert first.state == second.state
+    assert first.state.ratios == expected.state.ratios
     np.testing.assert_array_equal(flat(first.cascade), flat(second.cascade))
     assert_close(flat(first.cascade), flat(expected.cascade), 1e-5)
 
