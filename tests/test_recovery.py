@@ -58,9 +58,17 @@ def test_a_late_bad_step_costs_little(bad_step, error, average):
 
 
 def test_a_run_whose_steps_all_failed_raises():
-    with pytest.raises(ph.DivergenceError, match="learned nothing") as failure:
+    with pytest.raises(ph.DivergenceError, match="little or nothing") as failure:
         ph.train(start(), X, T, optimizer=ph.SGD(1e5), batch_size=50, epochs=1, recover=True)
     assert mean_loss(failure.value.cascade) == mean_loss(start())
+
+
+def test_a_short_run_that_mostly_failed_and_gained_little_raises():
+    options = {"optimizer": Unlucky(ph.RelativeAlpha(50), error=ph.TrainingError("unsolved")), "recover": True}
+    with pytest.raises(ph.DivergenceError, match="1 of its 5 steps"):
+        ph.train(start(), X, T, steps=5, **options)
+    four_slow_steps = ph.train(start(), X, T, optimizer=ph.GaussNewton(ph.RelativeAlpha(200)), steps=4)
+    assert 0.6 < mean_loss(four_slow_steps.cascade) / mean_loss(start()) < 0.9
 
 
 def test_one_failure_in_a_long_run_with_nothing_to_learn_is_no_error():

@@ -91,7 +91,7 @@ def train(
         progress: Whether to show a progress bar; by default, only on a terminal.
 
     Raises:
-        TrainingError: A step failed, training diverged, or recoveries left nothing learned.
+        TrainingError: A step failed, training diverged, or recoveries left little learned.
             Its ``cascade`` is the last good one, as is that of an out-of-memory error.
         TrainingInterrupted: Ctrl-C. Its ``result`` holds the run so far.
     """

@@ -12,8 +12,6 @@ from ..step.weights import column_means
 
 # Multiples of the reference loss. One batch may be unlucky, so only the end is judged strictly.
 _ACCEPTABLE, _BAD, _HOPELESS = 1.5, 3.0, 1e3
-# A cascade has learned something if its loss is below this share of the starting one's.
-_LEARNED = 0.95
 
 ADVICE = "Take smaller steps (raise alpha, or lower the rate), and scale the inputs and targets to a norm near 1."
 
@@ -52,9 +50,9 @@ class DivergenceWatch:
             self._require(cascade, _ACCEPTABLE)
             self._accepted = cascade
 
-    def has_learned(self, cascade: Cascade) -> bool:
-        """Whether a cascade is clearly better than the starting one."""
-        return self._probe_loss(cascade) < _LEARNED * self._starting_loss
+    def has_gained(self, cascade: Cascade, share: float) -> bool:
+        """Whether a cascade's loss is below the starting one's by more than a `share` of that."""
+        return self._probe_loss(cascade) < (1 - share) * self._starting_loss
 
     def _take_probe(self) -> None:
         self._probe = self._source.probe()

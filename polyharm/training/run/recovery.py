@@ -18,6 +18,8 @@ _NEW_SHARE = 0.1
 _GOOD_FACTOR = 2.0
 # Failures shaped a run if there were so many, or one in so many steps.
 _MANY_RECOVERIES, _STEPS_PER_RECOVERY = 3, 10
+# Such a run must lower its loss by the share of its steps that it lost, within these bounds.
+_LEAST_GAIN, _MOST_GAIN = 0.05, 0.5
 
 
 def with_fallback_noted(result: Result, loss: float) -> Result:
@@ -56,11 +58,13 @@ def _sound_fallback(result: Result, watch: DivergenceWatch) -> Cascade:
 
 
 def require_progress(start: Result, result: Result, watch: DivergenceWatch) -> None:
-    """Raise if a finished run has learned nothing since its `start` because its steps failed."""
+    """Raise if a finished run has learned little since its `start` because its steps failed."""
     recoveries, steps = result.recoveries - start.recoveries, result.steps - start.steps
-    if recoveries == 0:
+    if recoveries == 0 or steps == 0:
         return
     failed_often = recoveries >= _MANY_RECOVERIES or recoveries * _STEPS_PER_RECOVERY >= steps
-    if failed_often and not watch.has_learned(result.cascade):
-        message = f"Training learned nothing: {recoveries} of its {steps} steps failed or diverged. {ADVICE}"
-        raise DivergenceError(message)
+    lost_share = 2 * recoveries / steps  # a bad step, and the one that finds it out
+    if failed_often and not watch.has_gained(result.cascade, min(max(lost_share, _LEAST_GAIN), _MOST_GAIN)):
+        raise DivergenceError(
+            f"Training learned little or nothing: {recoveries} of its {steps} steps failed or diverged. {ADVICE}"
+        )
