@@ -102,6 +102,29 @@ def test_leave_one_out_finds_the_noise(rng):
     assert (np.diff(model.predict([[0, 0], [5, 0], [50, 0], [5e3, 0]], return_std=True)[1]) > 0).all()
 
 
+def test_the_metric_and_the_kernel_are_learned(backend, rng):
+    rows, queries = rng.random((2, 120, 3))
+    values, truth = (np.sin(9 * at[:, 0]) * np.cos(at[:, 1]) for at in (rows, queries))
+    units = np.array([1e-3, 1e4, 1])
+    model = ph.PolyharmonicSpline(kernel="auto", metric="auto", backend=backend).fit(rows * units, values)
+    first, second, unused = model.metric_ * units
+    assert first > 3 * second > 30 * unused
+    assert model.kernel_ == "quintic"
+    assert np.abs(model.predict(queries * units) - truth).max() < 0.02
+
+
+def test_a_rough_function_gets_a_rough_kernel(rng):
+    rows = np.sort(rng.random((300, 1)), axis=0)
+    walk = np.cumsum(np.sqrt(np.diff(rows[:, 0], prepend=0)) * rng.standard_normal(300))
+    assert ph.PolyharmonicSpline(kernel="auto").fit(rows, walk).kernel_ == "linear"
+
+
+def test_a_stray_site_does_not_sway_the_smoothing(rng):
+    noisy = Y[:, 0] + 0.1 * rng.standard_normal(len(Y))
+    usual = ph.PolyharmonicSpline("auto").fit(X, noisy).smoothing_
+    assert 0.7 < ph.PolyharmonicSpline("auto").fit(np.r_[X, [[1e3, 1e3]]], np.r_[noisy, 0]).smoothing_ / usual < 1.4
+
+
 def test_many_points_get_patches_that_save_and_load(rng, tmp_path):
     rows, values = regression(9000, 2, 2)
     model = ph.PolyharmonicSpline().fit(rows, values)

@@ -60,10 +60,7 @@ class Basis:
     @cached_property
     def magnitudes(self) -> Array:
         """(c, k, 1): the rough size of each point's row of the kernel matrix, which sets its rounding error."""
-        xp = self.backend.xp
-        reach = self._norms.mT + self.frame.unit**2
-        # Two distances, because the thin-plate kernel passes through zero.
-        return self.peak + xp.abs(self._value(reach)) + xp.abs(self._value(2.0 * reach))
+        return self.kernel.magnitude(self.backend.xp, self._norms.mT + self.frame.unit**2)
 
     def squared_distances(self, rows: Array) -> Array:
         """(c, r, k)."""

@@ -85,7 +85,7 @@ def calibrate(
     finest = finest.usable()
     if len(finest.variances) == 0:  # the tail passes through all points, so only their spread is known
         spread = samples.values.var(axis=0)
-        size = np.abs(kernel.value(np, np.array([1.0, 2.0]) * np.sum(np.ptp(samples.points, axis=0) ** 2))).sum()
+        (size,) = kernel.magnitude(np, np.sum(np.ptp(samples.points, axis=0) ** 2, keepdims=True))
         return Calibration(np.array([0.0, 1.0]), np.stack([spread, spread]) / (size or 1.0), noise.scatter, backend)
 
     levels = [finest, *_thinner_levels(samples, kernel, degree, backend)]

@@ -86,6 +86,6 @@ def solve_exact(
         points, values, smoothing = samples.stacked(np.arange(len(samples.points))[None], backend)
         spread = backend.asarray(spread_of(samples.values), "float64")
         solution = solve_closely(Basis(points, kernel, degree, backend), smoothing, values, spread)
-        radial, tail, residuals = (backend.to_host(part)[0] for part in solution)
+        radial, tail, residuals = (backend.to_host(part)[0].copy() for part in solution)
     miss = float(np.abs(residuals).max())
     return ExactSpline(samples, metric, kernel, degree, miss, Noise.of_unmerged(samples), backend, radial, tail)

@@ -8,10 +8,11 @@ from scipy.spatial import KDTree
 
 from .._checks import count, one_of, positive
 from ..backends import Backend, get_backend
+from .automatic import choose_kernel_and_metric
 from .deviation import Noise
 from .exact import ExactSpline, solve_exact
 from .grids import MOST_COLUMNS, smoothing_groups
-from .kernels import RadialKernel, kernel_named
+from .kernels import KERNELS, RadialKernel, kernel_named
 from .patches import solve_patches
 from .samples import Samples, read_samples
 from .smoothing import choose_smoothing
@@ -72,21 +73,32 @@ def fit_spline(
     """Like `fit_exact`, for any number of points in up to four columns. Returns the spline and its smoothing.
 
     Args:
+        kernel: Also "auto", for the one of SciPy's four with the least leave-one-out error.
+        metric: Also "auto", for the likeliest factors.
         degree: If it is None, patches may raise it where the data is dense and smooth.
         smoothing: A number, or "auto" for the one with the least leave-one-out error.
         weights: (k,), on the host and above 0. A point's smoothing is `smoothing` / weight.
         patches_above: The most distinct points for which the spline is exact, if patches are possible.
     """
-    automatic = isinstance(smoothing, str) and one_of("smoothing", smoothing, ["auto"])
-    factor = 0.0 if automatic else positive("smoothing", smoothing, or_zero=True)
+    backend = get_backend(backend)
+    factor = None if _is_auto("smoothing", smoothing) else positive("smoothing", smoothing, or_zero=True)
+    learns_metric = _is_auto("metric", metric)
     # Until the factor is known, the samples' smoothing is 1 / weight.
-    rows, metric = read_samples(points, values, 1.0 if weights is None else 1 / weights, metric)
-    (samples, groups), kernel, backend = rows.without_repeats(), kernel_named(kernel), get_backend(backend)
+    looseness = 1.0 if weights is None else 1 / weights
+    rows, metric = read_samples(points, values, looseness, None if learns_metric else metric)
+    samples, groups = rows.without_repeats()
     patches = _needs_patches(len(samples.points), len(metric), max(patches_above, _FEW_POINTS))
-    tail_degree = _read_degree(degree, kernel, len(metric), _MOST_PATCH_MONOMIALS if patches else _MOST_MONOMIALS)
+    most_monomials = _MOST_PATCH_MONOMIALS if patches else _MOST_MONOMIALS
+    given = None if kernel == "auto" else kernel_named(kernel)
+    _read_degree(degree, given or KERNELS["linear"], len(metric), most_monomials)  # refuses before any search
 
-    if automatic:
-        with backend.scope():
+    with backend.scope():
+        kernel, factors = choose_kernel_and_metric(samples, given, degree, factor, learns_metric, backend)
+        if learns_metric:
+            rows, metric = read_samples(points, values, looseness, factors)
+            samples, groups = rows.without_repeats()
+        tail_degree = _read_degree(degree, kernel, len(metric), most_monomials)
+        if factor is None:
             factor = choose_smoothing(samples, kernel, tail_degree, backend)
     if patches and factor > 0:
         blurred = smoothing_groups(samples.scaled(factor), kernel, _FEW_POINTS)
@@ -101,6 +113,10 @@ def fit_spline(
     mean_weight = float(np.mean(1 / rows.smoothing))
     noise = _noise(spline, rows, 1 / (mean_weight * rows.smoothing), groups, factor / mean_weight)
     return replace(spline, noise=noise), factor
+
+
+def _is_auto(name: str, setting: Any) -> bool:
+    return isinstance(setting, str) and bool(one_of(name, setting, ["auto"]))
 
 
 def _needs_patches(points: int, columns: int, patches_above: int) -> bool:

@@ -28,7 +28,7 @@ def _levels(points: np.ndarray) -> Iterator[Level]:
     columns = np.ascontiguousarray(points.T)
     columns = columns - np.median(columns[:, :: 1 + len(points) // 1000], axis=1, keepdims=True)
     rows, cells = np.arange(len(points)), np.zeros(len(points), dtype=np.int64)
-    size = 2.0 * np.abs(columns).max()
+    size = 2.001 * np.abs(columns).max()  # a little over, or opposite faces would share cells
     while len(rows) and size > 1e-150:
         size /= 2
         for column in columns:

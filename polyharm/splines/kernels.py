@@ -43,6 +43,10 @@ class RadialKernel:
         """The tail's degree if none is given, as in SciPy."""
         return max(self.least_degree, 0)
 
+    def magnitude(self, xp: Any, m: Array) -> Array:
+        """The rough size of φ between 0 and m. It takes two distances, as the thin-plate kernel passes through 0."""
+        return self.value(xp, 0.0 * m) + xp.abs(self.value(xp, m)) + xp.abs(self.value(xp, 2.0 * m))
+
 
 def _distance(xp: Any, m: Array) -> Array:
     return xp.sqrt(xp.abs(m))

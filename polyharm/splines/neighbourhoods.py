@@ -23,10 +23,10 @@ class Neighbourhoods(NamedTuple):
     inner: int
 
 
-def neighbourhoods(points: np.ndarray) -> Neighbourhoods:
+def neighbourhoods(points: np.ndarray, size: int | None = None) -> Neighbourhoods:
     """The nearest neighbours of a few of the points (k, n), or all of the points if they are few."""
     count, n_inputs = points.shape
-    size = _SIZES.get(n_inputs, _SIZE_IN_MANY_COLUMNS)
+    size = size or _SIZES.get(n_inputs, _SIZE_IN_MANY_COLUMNS)
     if count <= max(size, MOST_WHOLE):
         return Neighbourhoods(np.arange(count)[None], count)
     wanted = _TOTAL // size if n_inputs <= MOST_COLUMNS else 1

@@ -8,6 +8,7 @@ from .._checks import count, one_of, positive
 from ..backends import Backend
 from .deviation import Noise
 from .exact import ExactSpline
+from .groups import PatchGroup
 from .kernels import kernel_named
 from .patches import PatchSpline
 from .samples import Samples
@@ -51,28 +52,38 @@ def spline_from(record: dict[str, Any], backend: Backend) -> Spline:
         arrays.sizes["q"] = tail_size(arrays.sizes["n"], degree)
         return ExactSpline(*common, arrays.read("radial", "ks"), arrays.read("tail", "qs"))
 
-    members, degrees = arrays.read("members", "pm", np.int32), arrays.read("degrees", "p", np.int64)
-    if members.min() < 0 or members.max() >= arrays.sizes["k"] or degrees.min() < degree:
-        raise ValueError("The spline's members or degrees are out of range.")
-    arrays.sizes["q"] = tail_size(arrays.sizes["n"], int(degrees.max()))
-    frames = arrays.read("centres", "pn"), arrays.read("units", "p")
-    coefficients = arrays.read("radial", "pms"), arrays.read("tail", "pqs")
-    return PatchSpline(*common, _tree_from(arrays), members, degrees, *frames, *coefficients)
+    if not isinstance(record.get("groups"), list):
+        raise ValueError("The spline's groups must be a list.")
+    groups = tuple(_group_from(group, arrays.sizes) for group in record["groups"])
+    return PatchSpline(*common, _tree_from(arrays, sum(len(group.members) for group in groups)), groups)
 
 
-def _tree_from(arrays: _Arrays) -> Tree:
+def _group_from(record: dict[str, Any], sizes: dict[str, int]) -> PatchGroup:
+    degree = count("A patch's degree", record.get("degree"), least=-1)
+    arrays = _Arrays(record)
+    arrays.sizes = sizes | {"q": tail_size(sizes["n"], degree), "1": 1}
+    members = arrays.read("members", "pm", np.int32)
+    if members.min() < 0 or members.max() >= sizes["k"]:
+        raise ValueError("The spline's members are not among its points.")
+    frames = arrays.read("centres", "p1n"), arrays.read("units", "p11")
+    return PatchGroup(degree, members, *frames, arrays.read("radial", "pms"), arrays.read("tail", "pqs"))
+
+
+def _tree_from(arrays: _Arrays, patches: int) -> Tree:
     """A tree that every row can go down: each node has one parent, before it, and each patch has one leaf."""
     corners = arrays.read("low", "tn"), arrays.read("high", "tn")
-    tree = Tree(*corners, arrays.read("axis", "t", np.int64), arrays.read("target", "t", np.int64))
+    links = arrays.read("axis", "t", np.int64), arrays.read("target", "t", np.int64)
+    tree = Tree(*corners, *links, arrays.read("overlap", "t"))
     inner = np.flatnonzero(tree.axis >= 0)
     children = np.concat([tree.target[inner], tree.target[inner] + 1])
     sound = (
         np.array_equal(np.sort(children), np.arange(1, arrays.sizes["t"]))
-        and np.array_equal(tree.target[tree.leaves()], np.arange(arrays.sizes["p"]))
+        and np.array_equal(tree.target[tree.leaves()], np.arange(patches))
         and np.all(tree.target[inner] > inner)
         and np.all((tree.axis >= -1) & (tree.axis < arrays.sizes["n"]))
         and np.all(tree.low < tree.high)
+        and np.all(tree.overlap[tree.axis < 0] > 0)
     )
     if not sound:
-        raise ValueError("The spline's low, high, axis and target don't form a tree of its patches.")
+        raise ValueError("The spline's low, high, axis, target and overlap don't form a tree of its patches.")
     return tree

@@ -61,7 +61,8 @@ class Samples(NamedTuple):
 
 def read_samples(points: Any, values: Any, smoothing: Any, metric: Any) -> tuple[Samples, np.ndarray]:
     """Host samples and the metric (n,), from finite arrays anywhere. Smoothing may be one number."""
-    points, values, smoothing = (np.array(on_host(array), dtype=np.float64) for array in (points, values, smoothing))
+    # In C order, as in a file, so that a loaded spline rounds in the same way.
+    points, values, smoothing = (np.array(on_host(a), np.float64, order="C") for a in (points, values, smoothing))
     if points.ndim != 2 or values.ndim != 2 or len(points) != len(values) or 0 in (points.size, values.size):
         raise ValueError(f"The points have shape {points.shape} and the values {values.shape}: give (k, n) and (k, s).")
     if smoothing.shape not in ((), (len(points),)) or not np.all(np.isfinite(smoothing) & (smoothing >= 0)):

@@ -52,13 +52,13 @@ def choose_setting(
             start = replace(_best(entrants, few), kernel=kernel, degree=kernel.default_degree)
         entrants.append(_tuned(few, start, free, is_first=not entrants))
 
-    if more.count > few.count:
+    if more.size > few.size:
         finalists = _ranked(entrants, more)[:2]
         entrants = [tune(more, setting, free, _SECOND_EVALUATIONS) for setting in finalists]
     best = _best(entrants, more)
     if shears:
         best = _sheared(best, few, more, free)
-    if data.count > more.count:
+    if data.size > more.size:
         best = best.judged(data)
     return _settle_smoothing(best, data) if free.smoothing else best
 
@@ -102,12 +102,12 @@ def _sheared(setting: Setting, few: Observations, more: Observations, free: Free
     geometry = setting.geometry
     n_sheared = min(int(geometry.relevant.sum()), _MOST_SHEARED)
     n_pairs = n_sheared * (n_sheared - 1) // 2
-    if n_pairs == 0 or few.count < 3 * n_pairs:
+    if n_pairs == 0 or few.size < 3 * n_pairs:
         return setting
     strongest = np.isin(np.arange(len(geometry.log_metric)), np.argsort(-geometry.log_metric)[:n_sheared])
     free = free._replace(sheared=strongest)
     sheared = tune(few, setting, free, _FIRST_EVALUATIONS)
-    if more.count > few.count:
+    if more.size > few.size:
         sheared = tune(more, sheared, free, _SECOND_EVALUATIONS)
     return sheared if sheared.cost + _EVIDENCE_FOR_SHEAR * n_pairs < setting.cost else setting
 

@@ -33,6 +33,11 @@ def spread_of(values: np.ndarray) -> np.ndarray:
     return largest * np.maximum((values / largest).std(axis=0), 1e-6)
 
 
+def standardised(values: np.ndarray) -> np.ndarray:
+    """Host values (k, s) with a mean of 0 and a spread of 1."""
+    return (values - values.mean(axis=0)) / spread_of(values)
+
+
 def solve_closely(basis: Basis, smoothing: Array, values: Array, spread: Array) -> Solution:
     """The best solution found for each spline, given smoothing (c, k, 1), values (c, k, s) and their `spread` (s,).
 

@@ -105,7 +105,7 @@ class Spline(ABC):
         """`variance`, for rows in the metric."""
 
     @abstractmethod
-    def _solution(self) -> dict[str, np.ndarray]:
+    def _solution(self) -> dict[str, Any]:
         """The subclass's part of the record."""
 
     def record(self) -> dict[str, Any]:

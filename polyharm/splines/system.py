@@ -15,6 +15,7 @@ from .polynomials import polynomials_of
 
 #: The largest matrix, in elements, that is kept beside its factor. Larger ones are computed again.
 _LARGEST_KEPT = 2**22
+_MOST_RAISES = 8
 
 
 class _Pivoted(Cholesky):
@@ -106,6 +107,10 @@ class System:
             return self._over_rows(lambda span: basis.values(basis.points[:, span, :], coefficients))
         return self._matrix @ coefficients.radial + self._monomials @ coefficients.tail
 
+    def is_factorised(self) -> Array:
+        """(c,): whether rounding left the matrix definite."""
+        return self.basis.backend.xp.isfinite(self._solve.log_determinant())
+
     def freedom(self) -> Array:
         """(c,): the number of points less the rank of the tail."""
         return self.basis.points.shape[1] - self.basis.backend.xp.sum(self._polynomials.determined, axis=(1, 2))
@@ -156,7 +161,14 @@ def rounding_floor(basis: Basis) -> Array:
 
 
 def process_of(basis: Basis, smoothing: Array) -> System:
-    """The system of the Gaussian process behind a spline, for variances. It can always be factorised."""
-    degree = max(basis.degree, basis.kernel.least_degree)
+    """The system of the Gaussian process behind a spline, for variances, with as much smoothing as float64 needs."""
+    xp, degree = basis.backend.xp, max(basis.degree, basis.kernel.least_degree)
     basis = Basis(basis.points, basis.kernel, degree, basis.backend, basis.frame)
-    return System(basis, basis.backend.xp.maximum(smoothing, rounding_floor(basis)))
+    floor = rounding_floor(basis)
+    for _ in range(_MOST_RAISES):
+        system = System(basis, xp.maximum(smoothing, floor))
+        factorised = system.is_factorised()[:, None, None]
+        if xp.all(factorised):
+            break
+        floor = xp.where(factorised, floor, 1e3 * floor)
+    return system

@@ -7,40 +7,41 @@ import numpy as np
 
 from ..backends import Array, Backend, spans
 from .blending import blend
-from .tree import Cover, Pairs
+from .tree import Cover
 
 
 class Job(NamedTuple):
-    """What to blend.
+    """What to blend, for one group of patches.
 
     Attributes:
-        local: Takes patches (c,) and rows (c, r, n). Gives values (c, r, s), and derivatives up to `order`.
-        order: The derivative that is wanted: 0, 1 or 2.
+        local: Takes numbers (c,) within the group and rows (c, r, n). Gives values (c, r, s), then derivatives.
+        patches: The number of patches in the group.
         row_elements: The memory that `local` works in, for each row.
         patch_elements: Likewise for each patch.
     """
 
     local: Callable[[np.ndarray, Array], list[Array]]
-    order: int
+    patches: int
     row_elements: int
     patch_elements: int
 
 
 class _Tiles(NamedTuple):
-    """Patches (c,), the pairs (c, r) that each is evaluated at, and which of those are not padding."""
+    """A job's patches (c,), the pairs (c, r) that each is evaluated at, and which of those are not padding."""
 
+    job: Job
     patches: np.ndarray
     pairs: np.ndarray
     real: np.ndarray
 
 
-def blended(job: Job, rows: Array, cover: Cover, backend: Backend) -> Array:
-    """The job's result for rows (r, n). A copy of the rows goes to the host, where the tree is."""
+def blended(jobs: list[Job], rows: Array, order: int, cover: Cover, backend: Backend) -> Array:
+    """The blend's derivative of that `order` at rows (r, n). A copy of them goes to the host, where the tree is."""
     # A row that isn't finite goes to any patch, where it gives a result that isn't finite either.
     host = np.nan_to_num(backend.to_host(rows), nan=0.0, posinf=0.0, neginf=0.0)
     slabs = spans(len(host), backend.chunk_elements // 8)
     if len(slabs) == 1:
-        return _blended_slab(job, rows, host, cover, backend)
+        return _blended_slab(jobs, rows, host, order, cover, backend)
 
     # Slabs across the widest column fit in cache, and each meets only some of the patches.
     ranked = np.argsort(host[:, np.ptp(host[:: 64 * len(slabs)], axis=0).argmax()])
@@ -49,35 +50,45 @@ def blended(job: Job, rows: Array, cover: Cover, backend: Backend) -> Array:
 
     def slab(span: slice) -> Array:
         chosen = ranked[span]
-        return _blended_slab(job, backend.take_rows(rows, chosen), host.take(chosen, axis=0), cover, backend)
+        return _blended_slab(jobs, backend.take_rows(rows, chosen), host.take(chosen, axis=0), order, cover, backend)
 
     return backend.take_rows(backend.join_rows(slab, slabs, cost=10.0 * backend.chunk_elements), places)
 
 
-def _blended_slab(job: Job, rows: Array, host: np.ndarray, cover: Cover, backend: Backend) -> Array:
+def _blended_slab(jobs: list[Job], rows: Array, host: np.ndarray, order: int, cover: Cover, backend: Backend) -> Array:
     xp = backend.xp
     pairs = cover.pairs(host)
 
     def evaluate(tiles: _Tiles) -> list[Array]:
         tiled = backend.take_rows(rows, pairs.rows[tiles.pairs.reshape(-1)])
-        results = job.local(tiles.patches, xp.reshape(tiled, (*tiles.pairs.shape, -1)))
+        results = tiles.job.local(tiles.patches, xp.reshape(tiled, (*tiles.pairs.shape, -1)))
         return [xp.reshape(result, (-1, *result.shape[2:])) for result in results]
 
     most = backend.chunk_elements // 2
-    batches = list(_batches(pairs, job, most))
+    batches = list(_batches(pairs.patches, jobs, most))
     results = backend.map(evaluate, batches, cost=10.0 * most)
     slots = _slots(batches, len(pairs.rows))
     parts = [backend.take_rows(xp.concat(part, axis=0), slots) for part in zip(*results, strict=True)]
-    return blend(parts, cover.weights(host, pairs, job.order), pairs.rows, backend)
+    return blend(parts, cover.weights(host, pairs, order), pairs.rows, backend)
 
 
-def _batches(pairs: Pairs, job: Job, most: int) -> Iterator[_Tiles]:
-    """Batches of about `most` elements. Tiles with about as many rows go together, so that little is padding."""
+def _batches(patches: np.ndarray, jobs: list[Job], most: int) -> Iterator[_Tiles]:
+    """Batches of about `most` elements, for the pairs' sorted `patches`."""
+    first = 0
+    for job in jobs:
+        begin, end = np.searchsorted(patches, [first, first + job.patches])
+        if end > begin:
+            yield from _job_batches(patches[begin:end] - first, begin, job, most)
+        first += job.patches
+
+
+def _job_batches(patches: np.ndarray, first_pair: int, job: Job, most: int) -> Iterator[_Tiles]:
+    """Tiles with about as many rows go together, so that little is padding."""
     widest = max(1, most // job.row_elements)
-    first = np.flatnonzero(np.diff(pairs.patches, prepend=-1))
-    rank_in_patch = np.arange(len(pairs.patches)) - np.repeat(first, np.diff(first, append=len(pairs.patches)))
+    changes = np.flatnonzero(np.diff(patches, prepend=-1))
+    rank_in_patch = np.arange(len(patches)) - np.repeat(changes, np.diff(changes, append=len(patches)))
     starts = np.flatnonzero(rank_in_patch % widest == 0)
-    widths = np.diff(starts, append=len(pairs.patches))
+    widths = np.diff(starts, append=len(patches))
     by_width = np.argsort(-widths, kind="stable")
     starts, widths = starts[by_width], widths[by_width]
     done = 0
@@ -85,7 +96,7 @@ def _batches(pairs: Pairs, job: Job, most: int) -> Iterator[_Tiles]:
         width = int(widths[done])
         batch = slice(done, done + max(1, most // (width * job.row_elements + job.patch_elements)))
         real = np.arange(width) < widths[batch, None]
-        yield _Tiles(pairs.patches[starts[batch]], starts[batch, None] + real * np.arange(width), real)
+        yield _Tiles(job, patches[starts[batch]], first_pair + starts[batch, None] + real * np.arange(width), real)
         done = batch.stop
 
 

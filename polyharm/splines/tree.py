@@ -1,14 +1,12 @@
 """A tree of boxes that fill all of space, and the weights that blend their patches. It lives on the host.
 
-A leaf's weight is 1 well inside its box, and falls to 0 at the edge of the box widened by `OVERLAP`.
+A leaf's weight is 1 well inside its box, and falls to 0 at the edge of the box widened by its overlap.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-
-#: How far a weight reaches beyond each face of its box, as a share of the box's side. Saved splines rely on it.
-OVERLAP = 0.08
 
 
 class Tree(NamedTuple):
@@ -19,17 +17,26 @@ class Tree(NamedTuple):
         high: (nodes, n): the upper corner. A face that lies on one of the root's stands for one at infinity.
         axis: (nodes,): the column along which a node is split, or -1 for a leaf.
         target: (nodes,): a leaf's patch, or a node's lower child, which its upper child follows.
+        overlap: (nodes,): how far a leaf's weight reaches beyond each face, as a share of the box's side.
     """
 
     low: np.ndarray
     high: np.ndarray
     axis: np.ndarray
     target: np.ndarray
+    overlap: np.ndarray
 
     def leaves(self) -> np.ndarray:
         """(patches,): each patch's node."""
         nodes = np.flatnonzero(self.axis < 0)
         return nodes[np.argsort(self.target[nodes])]
+
+    def in_boxes(self, points: np.ndarray, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Points (c, k, n) in units where each of `leaves` (c,) is [-1, 1]ⁿ, and whether its weight reaches them."""
+        low, high = self.low[leaves, None], self.high[leaves, None]
+        positions = (points - 0.5 * (low + high)) * (2.0 / (high - low))
+        farthest = reduce(np.maximum, np.moveaxis(np.abs(positions), -1, 0))
+        return positions, farthest <= 1 + 2 * self.overlap[leaves, None]
 
 
 class Pairs(NamedTuple):
@@ -44,14 +51,27 @@ class Cover:
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        margin = OVERLAP * (tree.high - tree.low)
+        margin = tree.overlap[:, None] * (tree.high - tree.low)
         start = np.where(tree.low == tree.low[0], -np.inf, tree.low - margin)
         end = np.where(tree.high == tree.high[0], np.inf, tree.high + margin)
-        # How far each node's lower and upper child reach along its axis. Leaves' entries are never read.
+        leaves = tree.leaves()
+        self._start, self._end, self._rate = start[leaves].T.copy(), end[leaves].T.copy(), 0.5 / margin[leaves].T.copy()
+
+        # A node reaches as far as any leaf below it.
+        generations = [np.zeros(1, dtype=np.int64)]
+        while len(generations[-1]):
+            lower = tree.target[generations[-1][tree.axis[generations[-1]] >= 0]]
+            generations.append(np.concat([lower, lower + 1]))
+        for nodes in reversed(generations):
+            inner = nodes[tree.axis[nodes] >= 0]
+            lower = tree.target[inner]
+            start[inner], end[inner] = (
+                np.minimum(start[lower], start[lower + 1]),
+                np.maximum(end[lower], end[lower + 1]),
+            )
+        # The reach of each node's lower and upper child along its axis. Leaves' entries are never used.
         lower = np.where(tree.axis < 0, 0, tree.target)
         self._reaches = [(start[child, tree.axis], end[child, tree.axis]) for child in (lower, lower + 1)]
-        leaves = tree.leaves()
-        self._start, self._end, self._rate = (array[leaves].T.copy() for array in (start, end, 0.5 / margin))
 
     def pairs(self, rows: np.ndarray) -> Pairs:
         """For finite rows (r, n). All rows go down the tree together, and both ways where boxes overlap."""

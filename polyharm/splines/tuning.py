@@ -36,13 +36,13 @@ class Observations(NamedTuple):
     backend: Backend
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         """k."""
         return self.points.shape[1]
 
     def first(self, count: int) -> "Observations":
         """At most so many points of each set."""
-        kept = (slice(None), slice(0, min(count, self.count)), slice(None))
+        kept = (slice(None), slice(0, min(count, self.size)), slice(None))
         return Observations(self.points[kept], self.values[kept], self.looseness[kept], self.backend)
 
 
@@ -137,7 +137,7 @@ class _Spent(Exception):
 def tune(data: Observations, start: Setting, free: Free, evaluations: int) -> Setting:
     """The best setting that L-BFGS finds from `start`, with its cost on `data`."""
     parameters, backend, xp = _Parameters(start, free), data.backend, data.backend.xp
-    n_points, n_columns = data.points.shape[0] * data.count, data.points.shape[2]
+    n_points, n_columns = data.points.shape[0] * data.size, data.points.shape[2]
     tried: list[Setting] = []
 
     def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
