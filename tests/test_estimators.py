@@ -296,4 +296,4 @@ def test_intervals_cover_and_widen_away_from_the_data(rng):
     assert (np.abs(mean - targets[3000:]) < 1.645 * deviation).mean(axis=0) == pytest.approx([0.9, 0.9], abs=0.05)
     assert (model.predict(10 * features[3000:], return_std=True)[1].mean(axis=0) > 1.5 * deviation.mean(axis=0)).all()
     with pytest.raises(ValueError, match="held-out rows"):
-        model.partial_fit(features[:9], targets[:9]).predict(features, return_std=True)
+        regressor(validation_fraction=0).fit(X[:50], y[:50]).predict(X, return_std=True)

@@ -76,6 +76,9 @@ class CuPyBackend(GpuSizes, Backend):
     def transposed(self, x: Array) -> Array:
         return cupy.ascontiguousarray(x.T)
 
+    def bits(self, x: Array) -> Array:
+        return x.view(np.int64)
+
     def add_product(self, total: Array, a: Array, b: Array) -> Array:
         return _add_product(a, b, total)
 

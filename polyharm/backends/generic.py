@@ -158,6 +158,16 @@ class Backend:
         """The transpose of a matrix, laid out for elementwise work."""
         return x.mT
 
+    def bits(self, x: Array) -> Array:
+        """The int64 that has the bits of each finite float64. Zero must not be negative."""
+        xp, sizes = self.xp, self.xp.abs(x)
+        normal = xp.maximum(sizes, xp.full_like(x, 2.0**-1022))
+        exponents = xp.minimum(xp.floor(xp.log2(normal)), xp.full_like(x, 1023.0))
+        exponents -= xp.astype(2.0**exponents > normal, x.dtype)  # log2 rounds up just below a power of 2
+        fractions = xp.astype(sizes / 2.0**exponents * 2.0**52, xp.int64)
+        unsigned = (xp.astype(exponents, xp.int64) + 1022) * 2**52 + fractions
+        return xp.where(x < 0, unsigned | -(2**63), unsigned)
+
     def column_sums(self, x: Array) -> Array:
         """(..., n, r) -> (..., 1, r)."""
         return self.xp.sum(x, axis=-2, keepdims=True)

@@ -66,6 +66,9 @@ class NumPyBackend(Backend):
         # NumPy's loops are slow along a short contiguous axis.
         return np.ascontiguousarray(x.T) if x.shape[1] < 128 else x.T
 
+    def bits(self, x: Array) -> Array:
+        return x.view(np.int64)
+
     def column_sums(self, x: Array) -> Array:
         return np.add.reduce(x, axis=-2, keepdims=True)
 

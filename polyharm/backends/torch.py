@@ -86,6 +86,9 @@ class TorchBackend(Backend):
         target[index] = value
         return target
 
+    def bits(self, x: Array) -> Array:
+        return x.view(torch.int64)
+
     def column_sums(self, x: Array) -> Array:
         return x.sum(-2, keepdim=True)
 

@@ -10,13 +10,17 @@ from ..backends import Backend
 from ..training.processes import ALONE, Processes
 from .data import target_means
 from .data.dataset import Dataset, Given
+from .data.grouping import row_keys
+from .data.hashes import group_hashes
 from .data.inputs import choose_backend, read_weights, require_targets
 from .data.targets import Targets
 from .features.columns import learn_columns
 from .fitted import FittedModel
-from .fitting import recipes
 from .fitting.config import Config
+from .fitting.one_cascade import fit_one_cascade
+from .fitting.stream import fit_one_pass
 from .fitting.task import FitInterrupted, Task
+from .fitting.warm_start import fit_further
 from .importances import importances
 from .predictor.fit import Fit
 
@@ -66,11 +70,22 @@ class CascadeEstimator(FittedModel, ABC):
     def _known_targets(self, config: Config) -> Targets:
         """The targets of the fitted model."""
 
+    @abstractmethod
+    def _default_fit(self, task: Task) -> Fit:
+        """The fit when no parameter describes a cascade."""
+
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, validation: Any = None, processes: Processes = ALONE
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        validation: Any = None,
+        processes: Processes = ALONE,
     ) -> Self:
         """Fit the model. If that fails the estimator is as it was, and after Ctrl-C it is the best model so far.
 
@@ -79,27 +94,35 @@ class CascadeEstimator(FittedModel, ABC):
                 polars or pyarrow table, which may also hold text, categories, dates and durations.
             y: The targets.
             sample_weight: (rows,). Rows of weight 0 are left out.
+            groups: A label for each row, such as its patient or site. A group is held out whole or not at all.
             validation: (X, y) or (X, y, sample_weight) to validate on, instead of rows held out of X.
             processes: A `polyharm.distributed.Processes`, when each of several has its own rows.
         """
+        if groups is not None and validation is not None:
+            raise ValueError("groups says how to hold rows out of X, and validation replaces those: give only one.")
         earlier = vars(self).get("fit_") if self.warm_start else None
         with self._backend_for(X, earlier).scope(own_threads=True):
-            task = self._task(X, y, sample_weight, earlier, processes, incremental=False)
+            task = self._task(X, y, sample_weight, earlier, processes, incremental=False, groups=groups)
             if validation is not None:
                 task = replace(task, validation=self._validation_rows(task, validation))
             try:
-                fit = recipes.fit_further(task, earlier) if earlier else recipes.fit_afresh(task)
+                fit = self._fit_of(task, earlier)
             except FitInterrupted as interruption:
                 self.fit_ = _with_importances(interruption.fit, task)
                 raise
             self.fit_ = _with_importances(fit, task)
         return self
 
+    def _fit_of(self, task: Task, earlier: Fit | None) -> Fit:
+        if earlier:
+            return fit_further(task, earlier)
+        return fit_one_cascade(task) if task.config.wants_plain_cascade else self._default_fit(task)
+
     def _one_pass(self, X: Any, y: Any, sample_weight: Any, **extra: Any) -> Self:
         earlier = vars(self).get("fit_")
         with self._backend_for(X, earlier).scope(own_threads=True):
             task = self._task(X, y, sample_weight, earlier, ALONE, incremental=True, **extra)
-            fit = recipes.fit_one_pass(task, earlier)
+            fit = fit_one_pass(task, earlier)
             shares = importances(fit.predictor, task.data, task.config.seed, quick=True)
             if earlier and earlier.importances is not None:
                 shares = earlier.importances + _RENEWED_SHARE * (shares - earlier.importances)
@@ -118,6 +141,7 @@ class CascadeEstimator(FittedModel, ABC):
         processes: Processes,
         *,
         incremental: bool,
+        groups: Any = None,
         **extra: Any,
     ) -> Task:
         config = Config.of(self.__dict__, self._losses)
@@ -135,11 +159,14 @@ class CascadeEstimator(FittedModel, ABC):
         else:
             targets, data = self._new_targets(config, given, **extra)
         _require_meaningful_loss(targets, data)
+        labels = None if groups is None else group_hashes(groups, rows.shape[0])
+        seed = earlier.progress.split_seed if earlier and earlier.progress else config.seed
+        keys = row_keys(data, rows, labels, seed)
         if not incremental:
             if not earlier:
                 columns = target_means.with_lookups(columns, targets.output_map.n_outputs)
-            columns, data = target_means.out_of_fold(columns, data, config.seed)
-        return Task(config, columns, targets, data)
+            columns, data = target_means.out_of_fold(columns, data, keys.group)
+        return Task(config, columns, targets, data, keys)
 
     def _validation_rows(self, task: Task, validation: Any) -> Dataset:
         if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):

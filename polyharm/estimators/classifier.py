@@ -15,7 +15,10 @@ from .data.dataset import Dataset, Given
 from .data.scores import accuracy
 from .data.targets import ClassTargets
 from .fitting import defaults
+from .fitting.classification import fit_classification
 from .fitting.config import DESCRIPTIONS, Config
+from .fitting.task import Task
+from .predictor.fit import Fit
 from .predictor.predictor import Predictor
 
 
@@ -33,6 +36,7 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
     def __init__(
         self,
         *,
+        effort: float = 1.0,
         loss: Any = "auto",
         class_weight: Any = None,
         hidden_widths: Any = "auto",
@@ -47,12 +51,12 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
         dropout: float | str = "auto",
         average: bool = True,
         early_stopping: bool = True,
-        validation_fraction: float = 0.1,
+        validation_fraction: float | str = "auto",
         warm_start: bool = False,
         checkpoint: Any = None,
         memory_limit: int | None = None,
         random_state: Any = None,
-        dtype: str = "float32",
+        dtype: str = "auto",
         backend: str | Backend | None = None,
         verbose: bool | int = False,
     ) -> None:
@@ -86,8 +90,11 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
         targets = ClassTargets.of(classes, self.class_weight, loss, config.dtype)
         return targets, targets.dataset(given)
 
+    def _default_fit(self, task: Task) -> Fit:
+        return fit_classification(task)
+
     def _known_targets(self, config: Config) -> ClassTargets:
-        loss = config.loss or self.settings_["loss"]
+        loss = config.loss or self.settings_.get("loss") or defaults.loss_for(len(self.classes_))
         return ClassTargets(loss, self.predictor_.output_map, self.classes_, self.class_weight)
 
     def decision_function(self, X: Any) -> Array:

@@ -1,5 +1,6 @@
 """Regression."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 from ..backends import Backend
@@ -9,6 +10,9 @@ from .data.dataset import Dataset, Given
 from .data.scores import RegressorScore
 from .data.targets import RealTargets, real_dataset
 from .fitting.config import DESCRIPTIONS, Config
+from .fitting.regression import fit_regression
+from .fitting.task import Task
+from .predictor.fit import Fit
 
 
 class CascadeRegressor(RegressorScore, CascadeEstimator):
@@ -25,6 +29,7 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
     def __init__(
         self,
         *,
+        effort: float = 1.0,
         loss: Any = "squared",
         hidden_widths: Any = "auto",
         n_points: int | str = "auto",
@@ -38,12 +43,12 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         dropout: float | str = "auto",
         average: bool = True,
         early_stopping: bool = True,
-        validation_fraction: float = 0.1,
+        validation_fraction: float | str = "auto",
         warm_start: bool = False,
         checkpoint: Any = None,
         memory_limit: int | None = None,
         random_state: Any = None,
-        dtype: str = "float32",
+        dtype: str = "auto",
         backend: str | Backend | None = None,
         verbose: bool | int = False,
     ) -> None:
@@ -58,8 +63,11 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         targets = RealTargets.of(data, flat, config.loss or Squared(), config.dtype)
         return targets, targets.encoded(data)
 
+    def _default_fit(self, task: Task) -> Fit:
+        return fit_regression(task)
+
     def _known_targets(self, config: Config) -> RealTargets:
-        return RealTargets(config.loss or Squared(), self.predictor_.output_map)
+        return RealTargets(config.loss or Squared(), replace(self.predictor_.output_map, basis=None))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predictions shaped like y, and if `return_std`, each one's standard deviation, noise included.

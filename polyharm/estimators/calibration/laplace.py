@@ -7,19 +7,19 @@ unfamiliar a row is. Held-out errors then fit a log-linear map from those to the
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import stdtrit
 
-from ...backends import Array, cached_property, spans
+from ...backends import Array, cached_property
 from ...model import Cascade
 from ...training.step.batch import Batch, Pass
 from ...training.step.problem import LinearProblem
-from ..predictor.term import Term
-from ..predictor.terms import CascadeTerm
+from ..predictor.term import Term, summed
 from .deviation import Z_90, Deviation
 
-CALIBRATION_ROWS = 2000
 _RELATIVE_ALPHA = 0.05
 # The variance grows with at least this power of the posterior variance, so it widens away from the data.
 _LEAST_POWER = 0.4
@@ -62,44 +62,66 @@ class _Posterior:
 
 @dataclass(frozen=True, eq=False)
 class LaplaceDeviation(Deviation):
-    """ln variance = coefficients · (1, ln posterior, ln prior, output), for the predictor's first term.
+    """ln variance = coefficients · (1, ln posterior, ln prior, output), plus a variance for leaving the data's box.
 
     Attributes:
-        anchors: Some training rows, scaled, on the host.
+        anchors: Some training rows, scaled, on the host. Without them, the two logarithms are left out.
         coefficients: (4, s).
+        term: The position of the term whose cascade the anchors are for.
+        box: (3, n): each column's least and greatest value, and the deviation that a unit's step beyond those adds.
     """
 
-    anchors: np.ndarray
+    anchors: np.ndarray | None
     coefficients: np.ndarray
+    term: int = 0
+    box: np.ndarray | None = None
     kind = "laplace"
 
-    @classmethod
-    def fit(cls, term: CascadeTerm, anchors: Array, rows: Array, errors: Array) -> "LaplaceDeviation":
-        """Calibrate on held-out `rows` and the predictor's `errors` there. `anchors` are training rows."""
-        backend = term.backend
-        scaled_anchors = backend.to_host(term.inputs(anchors, term.dtype)[0])
-        posterior, inputs = _Posterior(term.function, scaled_anchors), term.inputs(rows, term.dtype)[0]
-        signs = [backend.to_host(posterior.signs(inputs[span, :])) for span in spans(rows.shape[0], 512)]
-        return cls(scaled_anchors, _likeliest(np.concat(signs), backend.to_host(errors) ** 2 + 1e-14))
+    def __getstate__(self) -> dict[str, Any]:
+        return self.record()  # processes exchange deviations, and not their caches on a device
 
     @cached_property
     def _posteriors(self) -> dict[Term, _Posterior]:
         return {}
 
-    def bind(self, terms: Sequence[Term]) -> Callable[[Array], Array]:
-        term, xp = terms[0], terms[0].backend.xp
+    def signs(self, terms: Sequence[Term], rows: Array) -> Array:
+        """What the log variance is linear in, (r, 4, s)."""
+        if self.anchors is None:
+            backend = terms[0].backend
+            return output_signs(backend.xp, backend.asarray(summed(terms, rows, "float32"), "float64"))
+        term = terms[self.term]
+        return self._posterior(term, self.anchors).signs(term.inputs(rows, term.dtype)[0])
+
+    def _posterior(self, term: Term, anchors: np.ndarray) -> _Posterior:
         if term not in self._posteriors:
-            self._posteriors[term] = _Posterior(term.function, self.anchors)
-        posterior, coefficients = self._posteriors[term], term.backend.asarray(self.coefficients, "float64")
+            self._posteriors[term] = _Posterior(term.function, anchors)
+        return self._posteriors[term]
+
+    def bind(self, terms: Sequence[Term]) -> Callable[[Array], Array]:
+        backend, xp = terms[0].backend, terms[0].backend.xp
+        if self.anchors is not None:
+            self._posterior(terms[self.term], self.anchors)  # once, and not on each thread
+        coefficients = backend.asarray(self.coefficients, "float64")
+        box = None if self.box is None else backend.asarray(self.box, "float64")
 
         def deviation(rows: Array) -> Array:
-            signs = posterior.signs(term.inputs(rows, term.dtype)[0])
-            return xp.exp(0.5 * xp.sum(signs * coefficients, axis=1))
+            variance = xp.exp(xp.sum(self.signs(terms, rows) * coefficients, axis=1))
+            if box is not None:
+                rows = backend.asarray(rows, "float64")
+                beyond = xp.maximum(xp.maximum(box[0, :] - rows, rows - box[1, :]), xp.zeros_like(rows))
+                variance += xp.sum((beyond * box[2, :]) ** 2, axis=1, keepdims=True)
+            return xp.sqrt(variance)
 
         return deviation
 
 
-def _likeliest(signs: np.ndarray, squared_errors: np.ndarray) -> np.ndarray:
+def output_signs(xp: Any, outputs: Array) -> Array:
+    """The signs (r, 4, s) of a model that has no anchors."""
+    zeros = xp.zeros_like(outputs)
+    return xp.stack([zeros + 1.0, zeros, zeros, xp.tanh(outputs / 2)], axis=1)
+
+
+def likeliest(signs: np.ndarray, squared_errors: np.ndarray) -> np.ndarray:
     """The coefficients (4, s) under which the errors are likeliest as Gaussians, with a weak prior."""
     n_rows, s = squared_errors.shape
     means = signs.mean(axis=0) * np.array([0, 1, 1, 1])[:, None]
@@ -121,5 +143,6 @@ def _likeliest(signs: np.ndarray, squared_errors: np.ndarray) -> np.ndarray:
     # Errors are seldom Gaussian, so the level is moved as far as it takes for 90% intervals to cover 88–92%.
     ratios = squared_errors / np.exp(np.einsum("rfs,fs->rs", centred, coefficients))
     level = np.clip(ratios.mean(axis=0), *np.quantile(ratios, [0.88, 0.92], axis=0) / Z_90**2)
+    level *= (stdtrit(max(n_rows - 1, 2), 0.95) / Z_90) ** 2  # few errors leave the level itself unsure
     coefficients[0] += np.log(level) - np.sum(coefficients * means, axis=0)
     return coefficients

@@ -1,36 +1,62 @@
 """Turns a classifier's outputs into logits, on held-out rows."""
 
-import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
-from ...backends import Backend
-from ...training.data.predictions import Predictions
 from ...training.losses import log_softmax
+from ..data.splits import HeldOut
+
+# The priors' strengths, in nats: on the logarithm of the weights' sum, on uneven weights, and on each offset.
+_SCALE_PRIOR, _EVEN_PRIOR, _OFFSET_PRIOR = 1.0, 0.5, 0.25
 
 
-def fit_logits(backend: Backend, held_out: Predictions, usual_scale: float) -> tuple[float, float]:
-    """The scale, and for two classes the offset, that give the outputs the best likelihood.
+class Logits(NamedTuple):
+    """logits = Σ weight × outputs + offsets.
 
-    A weak prior around `usual_scale` keeps them sensible when the rows are few or all classed right.
+    Attributes:
+        weights: One for each model, above 0.
+        offsets: (s,).
+        loss: The mean log loss, with the priors.
     """
-    xp = backend.xp
-    outputs, truth = (backend.asarray(held_out.outputs, "float64"), backend.asarray(held_out.targets > 0.5, "float64"))
-    binary, n_rows = outputs.shape[1] == 1, sum(held_out.processes.counts(outputs.shape[0]))
-    if binary:
-        outputs, truth = xp.concat([0 * outputs, outputs], axis=1), xp.concat([1 - truth, truth], axis=1)
-    shifted = backend.asarray([0, 1] if binary else [0], "float64")
+
+    weights: np.ndarray
+    offsets: np.ndarray
+    loss: float
+
+
+def fit_logits(outputs: Sequence[np.ndarray], rows: HeldOut) -> Logits:
+    """The likeliest calibration of some models' held-out `outputs`, each (v, s) and roughly logits.
+
+    Weak priors keep it sensible when the rows are few or all classed right.
+    """
+    stacked, truth = np.stack(outputs), (rows.targets > 0.5).astype(np.float64)
+    n_models, n_rows, s = stacked.shape
+    weights_of_rows = rows.weights[:, None]
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        log_scale, offset = parameters.tolist()
-        scaled = outputs * (usual_scale * math.exp(log_scale))
-        log_p = log_softmax(xp, scaled + offset * shifted)
-        error = xp.exp(log_p) - truth
-        value, *gradient = (
-            held_out.mean(backend, terms) for terms in (-truth * log_p, error * scaled, error * shifted)
-        )
-        return value + 2 * float(parameters @ parameters) / n_rows, gradient + 4 * parameters / n_rows
+        weights, offsets = np.exp(parameters[:n_models]), parameters[n_models:]
+        losses, errors = _log_loss(np.tensordot(weights, stacked, 1) + offsets, truth)
+        errors *= weights_of_rows
+        shares, log_scale = weights / weights.sum(), np.log(weights.sum())
+        priors = _SCALE_PRIOR * log_scale**2 - _EVEN_PRIOR * np.log(n_models * shares).sum()
+        value = np.sum(losses * weights_of_rows) + priors + _OFFSET_PRIOR * offsets @ offsets
+        by_weights = weights * np.tensordot(stacked, errors, 2)
+        by_weights += 2 * _SCALE_PRIOR * log_scale * shares + _EVEN_PRIOR * (n_models * shares - 1)
+        return value, np.r_[by_weights, errors.sum(axis=0) + 2 * _OFFSET_PRIOR * offsets]
 
-    log_scale, offset = minimize(objective, np.zeros(2), jac=True, bounds=[(-6, 4), (-20, 20)], tol=1e-6).x
-    return usual_scale * math.exp(log_scale), float(offset)
+    start = np.r_[np.full(n_models, -np.log(n_models)), np.zeros(s)]
+    bounds = [(-12, 4)] * n_models + [(-30, 30)] * s
+    found = minimize(objective, start, jac=True, bounds=bounds, options={"ftol": 1e-5, "maxiter": 50})
+    return Logits(np.exp(found.x[:n_models]), found.x[n_models:], found.fun / n_rows + 1e-12)
+
+
+def _log_loss(logits: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Terms that sum to each row's loss, and its gradient. One column is the log-odds of the second class."""
+    if logits.shape[1] == 1:
+        log_normaliser = np.logaddexp(0, logits)
+        return log_normaliser - truth * logits, np.exp(logits - log_normaliser) - truth
+    log_p = log_softmax(np, logits)
+    return -truth * log_p, np.exp(log_p) - truth

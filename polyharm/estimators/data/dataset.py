@@ -71,6 +71,10 @@ class Dataset:
         """The sum of every process's host `numbers`."""
         return np.sum(self.processes.gather(numbers), axis=0)
 
+    def joined(self, array: np.ndarray) -> np.ndarray:
+        """Every process's host `array`, end to end in the order of their ranks."""
+        return np.concat(self.processes.gather(array))
+
     def subset(self, positions: np.ndarray) -> "Dataset":
         """Some of the rows in use, by position or mask."""
         rows = np.flatnonzero(positions) if positions.dtype == bool else positions
@@ -93,6 +97,10 @@ class Dataset:
             else:
                 yield home_of(array).take_rows(array, self.rows[span])
 
+    def host_weights(self) -> np.ndarray:
+        """The weights of the rows in use, on the host."""
+        return np.ones(len(self)) if self.weights is None else on_host(self.take(self.weights))
+
     def with_unit_weights(self) -> "Dataset":
         """The rows that have weight, with weights of mean 1. All rows must be in use."""
         if self.weights is None:
@@ -109,16 +117,22 @@ class Dataset:
 
     def sample(self, most: int, generator: np.random.Generator) -> tuple[Array, Array]:
         """Random rows of X, on the backend, and their y. They come from all processes, and are the same on each."""
-        processes = self.processes
+        X, y = self.subset(self.sample_positions(most, generator)).gathered()
+        order = generator.permutation(X.shape[0])
+        return self.backend.take_rows(X, order), home_of(y).take_rows(y, order)
+
+    def sample_positions(self, most: int, generator: np.random.Generator) -> np.ndarray:
+        """The sorted positions of this process's part of about `most` random rows."""
         share = ceil_div(most * len(self), self.total_rows())
         # Each process draws its own numbers, so the shared generator must not be the one to do it.
-        own = np.random.default_rng([int(generator.integers(2**63)), processes.rank])
-        chosen = self.subset(sample_rows(len(self), share, own))
-        X, y = chosen.take(self.X), chosen.take(self.y)
-        if processes.size > 1:
-            X, y = (np.concat(processes.gather(on_host(array))) for array in (X, y))
-        order = generator.permutation(X.shape[0])
-        X, y = (home_of(array).take_rows(array, order) for array in (X, y))
+        own = np.random.default_rng([int(generator.integers(2**63)), self.processes.rank])
+        return sample_rows(len(self), share, own)
+
+    def gathered(self) -> tuple[Array, Array]:
+        """All processes' rows in use of X, on the backend, and of y. They must be few."""
+        X, y = self.take(self.X), self.take(self.y)
+        if self.processes.size > 1:
+            X, y = self.joined(on_host(X)), self.joined(on_host(y))
         return self.backend.asarray(X, working_dtype(X, "float32")), y
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:

@@ -75,6 +75,12 @@ def encode(labels: Array, classes: np.ndarray) -> Array:
     return xp.concat([xp.take(codes, xp.searchsorted(found, labels[span])) for span in spans(labels.shape[0], _CHUNK)])
 
 
+def class_sizes(codes: Array, n_classes: int) -> np.ndarray:
+    """How many of the `codes` each class has, on the host."""
+    present, times = map(on_host, home_of(codes).xp.unique_counts(codes))
+    return np.bincount(present, times, n_classes)
+
+
 def decode(codes: Array, classes: np.ndarray) -> Array:
     """The labels at `codes`. Numbers stay where the codes lie, and text comes back in NumPy."""
     home = backend_of(codes)

@@ -48,12 +48,15 @@ def with_lookups(columns: Columns, n_outputs: int) -> Columns:
     return replace(columns, encoding=Encoding.of(columns.encoding.features + lookups, np.zeros(start)))
 
 
-def out_of_fold(columns: Columns, data: Dataset, seed: int) -> tuple[Columns, Dataset]:
-    """The columns with the statistics of all these rows, and the rows with those of their other folds."""
+def out_of_fold(columns: Columns, data: Dataset, group_keys: np.ndarray) -> tuple[Columns, Dataset]:
+    """The columns with the statistics of all these rows, and the rows with those of their other folds.
+
+    Rows in use that have the same one of the `group_keys` are in one fold.
+    """
     if columns.encoding is None or not len(columns.encoding.table):
         return columns, data
-    generator = np.random.default_rng([seed, data.processes.rank])
-    folds = generator.permutation(data.X.shape[0]) % _FOLDS
+    folds = np.zeros(data.X.shape[0], dtype=np.int64)
+    folds[slice(None) if data.rows is None else data.rows] = group_keys % _FOLDS
     table, matrix = _encoded(columns, data.X.values, folds, data)
     return replace(columns, encoding=replace(columns.encoding, table=table)), replace(data, X=matrix)
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..._checks import one_of, positive
 from ...backends import Array, Backend, home_of
-from ...backends.placement import on_host
 from ...model.input_rows import float_dtype
 from ...training.losses import KL, CrossEntropy, Huber, Loss
 from ...training.processes import Processes
@@ -37,6 +36,10 @@ class RealTargets:
         offset, scale = target_scale(data, robust=isinstance(loss, Huber))
         output_dtype = "float32" if float_dtype(data.y) == dtype == "float32" else "float64"
         return cls(loss, OutputMap(scale, offset, flat, output_dtype))
+
+    def with_loss(self, loss: Loss) -> "RealTargets":
+        """These targets under another loss."""
+        return replace(self, loss=loss)
 
     def encoded(self, data: Dataset) -> Dataset:
         """The rows, with this scale as their encoding."""
@@ -89,6 +92,15 @@ class ClassTargets:
         codes = labels.encode(labels.read_labels(y, X.shape[0], backend), self.classes)
         if self.class_weight is not None:
             weights = self._times_class_weights(weights, codes, backend, processes)
+        return self.encoded(Dataset(X, codes, weights, backend, processes, lambda rows: rows).with_unit_weights())
+
+    def with_loss(self, loss: Loss) -> "ClassTargets":
+        """These classes under another loss, before calibration."""
+        return self.of(self.classes, self.class_weight, loss, self.output_map.dtype)
+
+    def encoded(self, data: Dataset) -> Dataset:
+        """Rows whose y is class numbers, with the encoding that the loss takes."""
+        backend = data.backend
         first_with_output = 1 if self.output_map.flat else 0
         columns = backend.asarray(np.arange(first_with_output, len(self.classes)), "int32")
 
@@ -96,7 +108,7 @@ class ClassTargets:
             one_hot = backend.asarray(backend.asarray(rows, "int32")[:, None] == columns, self.output_map.dtype)
             return one_hot if takes_logits(self.loss) else 2.0 * one_hot - 1.0
 
-        return Dataset(X, codes, weights, backend, processes, encode).with_unit_weights()
+        return replace(data, encode=encode)
 
     def _times_class_weights(
         self, weights: Array | None, codes: Array, backend: Backend, processes: Processes
@@ -116,8 +128,7 @@ class ClassTargets:
                 raise ValueError(f"class_weight names {unknown[0]!r}, which is not among the classes {classes}.")
             return np.array([positive("A class weight", given.get(label, 1), or_zero=True) for label in classes])
         one_of("class_weight", given, ("balanced",))
-        present, times = map(on_host, home_of(codes).xp.unique_counts(codes))
-        sizes = np.sum(processes.gather(np.bincount(present, times, len(classes))), axis=0)
+        sizes = np.sum(processes.gather(labels.class_sizes(codes, len(classes))), axis=0)
         return 1 / np.maximum(sizes, 1)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...backends import Array, Backend, ceil_div, spans
-from .scaling import Scaling
+from .scaling import Scaling, working_dtype
 
 _QUANTILES = 1024
 _STATISTIC_ROWS = 4096
@@ -13,14 +13,30 @@ _STATISTIC_ROWS = 4096
 _WIDTH_FLOORED, _WIDTH_HEAVY_TAILS, _WIDTH_LIGHT_TAILS = 0.3, 3.0, 10.0
 _RAMPS_PER_COLUMN, _MOST_RAMPS = 8, 192
 _LEAST_LEVELS = 20
+# A few operations leave a constant within this many units in its last place.
+_ROUNDING_ERRORS = 4
 
 
 def column_quantiles(backend: Backend, sample: Array) -> np.ndarray:
-    """Evenly spaced order statistics (quantiles, n) of each column, from the least to the greatest."""
+    """Evenly spaced order statistics (quantiles, n) of each column, from the least to the greatest.
+
+    Values that differ only by rounding are made equal.
+    """
     rows = sample[:: ceil_div(sample.shape[0], _STATISTIC_ROWS), :]
     ordered = backend.xp.sort(backend.asarray(rows.mT, "float64", copy=True), axis=1, stable=False).mT
     ranks = np.linspace(0, rows.shape[0] - 1, min(rows.shape[0], _QUANTILES)).round().astype(np.int64)
-    return backend.to_host(backend.take_rows(ordered, ranks))
+    quantiles = backend.to_host(backend.take_rows(ordered, ranks))
+    # Each run of values within rounding of their neighbours takes its first one's, unless it spans more than that.
+    position = np.arange(len(quantiles))[:, None]
+    starts_run = np.r_[np.ones((1, quantiles.shape[1])), real_ranges(quantiles[:-1], quantiles[1:], sample)] > 0
+    firsts = np.take_along_axis(quantiles, np.maximum.accumulate(position * starts_run, axis=0), axis=0)
+    return np.where(real_ranges(firsts, quantiles, sample) > 0, quantiles, firsts)
+
+
+def real_ranges(least: np.ndarray, greatest: np.ndarray, rows: Array) -> np.ndarray:
+    """greatest − least, or 0 where that is only the rounding of the dtype that the `rows` have."""
+    ranges = np.asarray(greatest, dtype=np.float64) - least
+    return np.where(ranges > _ROUNDING_ERRORS * np.finfo(working_dtype(rows, "float32")).eps * np.abs(least), ranges, 0)
 
 
 def robust_columns(quantiles: np.ndarray, ranges: np.ndarray) -> Scaling:

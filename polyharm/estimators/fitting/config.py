@@ -13,6 +13,7 @@ from ...training.losses import Loss, as_loss
 from ...training.optimizer import Optimizer
 
 DESCRIPTIONS = """
+        effort: Multiplies the work that a fit may do: 0.1 is a quick look, and 10 is the most that helps.
         hidden_widths: The widths between packages, such as (32, 32).
         n_points: The most k-means points in the first constellation, or 0 for an octahedron alone.
         projection: The most principal components that the inputs are reduced to, or None.
@@ -25,15 +26,28 @@ DESCRIPTIONS = """
         dropout: The share of the first basis that each step zeroes.
         average: Whether to average the values over recent steps.
         early_stopping: Whether to stop when the validation loss stalls. The best model is kept either way.
-        validation_fraction: The share of rows held out, up to 4,000. With 0, or under 50 rows, none are.
+        validation_fraction: The share of rows that each cascade holds out. With 0, none are.
         warm_start: Whether `fit` goes on from the fitted model.
         checkpoint: A path or `Checkpoint`. A `fit` that was killed resumes from it.
         memory_limit: Bytes for a step and its caches: by default 4 GiB, or 16 GiB on a GPU.
         random_state: A whole number fixes the result.
-        dtype: "float32" or "float64".
+        dtype: "float32" or "float64". With "auto", cascades that train on mini-batches are float32.
         backend: By default where device input lies, and for host input the chosen backend.
         verbose: Whether to show progress bars.
 """
+#: The parameters that describe one cascade on mini-batches, and their values when they are left alone.
+CASCADE_PARAMETERS = {
+    "hidden_widths": "auto",
+    "n_points": "auto",
+    "projection": "auto",
+    "scaling": "auto",
+    "outputs": "auto",
+    "optimizer": "gauss_newton",
+    "alpha": "auto",
+    "batch_size": "auto",
+    "max_epochs": "auto",
+    "dropout": "auto",
+}
 
 
 @dataclass(frozen=True)
@@ -44,8 +58,12 @@ class Config:
         may_project: False if the user forbade a projection.
         scaling: "robust", "ramps" or "none".
         optimizer: One that is given whole. Otherwise `uses_sgd` says which to build.
+        dtype: That of cascades on mini-batches. `dtype_is_given` says whether the user chose it.
+        wants_plain_cascade: Whether the model must be one cascade on mini-batches, because the user set one of
+            `CASCADE_PARAMETERS`, or `warm_start`.
     """
 
+    effort: float
     loss: Loss | None
     hidden_widths: tuple[int, ...] | None
     n_points: int | None
@@ -61,25 +79,26 @@ class Config:
     dropout: float | None
     average: bool
     early_stopping: bool
-    validation_fraction: float
+    validation_fraction: float | None
     checkpoint: Checkpoint | None
     memory_limit: int | None
     seed: int
     dtype: str
+    dtype_is_given: bool
     verbose: bool
+    wants_plain_cascade: bool
 
     @classmethod
     def of(cls, parameters: dict[str, Any], losses: tuple[str, ...]) -> "Config":
         """Check an estimator's parameters. `losses` are the names that it takes, with its default first."""
         given = {name: None if _is_auto(value) else value for name, value in parameters.items()}
         optimizer = _whole_optimizer(parameters, losses)
-        validation_fraction = positive("validation_fraction", parameters["validation_fraction"], or_zero=True)
-        if validation_fraction >= 1:
-            raise ValueError(f"validation_fraction is {validation_fraction}: give a share below 1.")
+        dtype = _choice("dtype", parameters, "float32", "float64")
         n_points = _count_or_auto("n_points", parameters, least=0)
         if n_points is not None and n_points > MOST_POINTS:
             raise ValueError(f"n_points is {n_points}: use at most {MOST_POINTS}.")
         return cls(
+            effort=_effort(parameters),
             loss=optimizer.loss if optimizer else _loss(parameters["loss"], losses),
             hidden_widths=_widths(parameters["hidden_widths"]),
             n_points=n_points,
@@ -92,15 +111,17 @@ class Config:
             alpha=None if _is_auto(parameters["alpha"]) else GaussNewton(parameters["alpha"]).alpha,
             batch_size=_count_or_auto("batch_size", parameters),
             max_epochs=_count_or_auto("max_epochs", parameters),
-            dropout=None if _is_auto(parameters["dropout"]) else positive("dropout", given["dropout"], or_zero=True),
+            dropout=_share_or_auto("dropout", parameters),
             average=bool(parameters["average"]),
             early_stopping=bool(parameters["early_stopping"]),
-            validation_fraction=validation_fraction,
+            validation_fraction=_share_or_auto("validation_fraction", parameters),
             checkpoint=Checkpoint.of(parameters["checkpoint"]),
             memory_limit=parameters["memory_limit"],
             seed=_seed(parameters),
-            dtype=one_of("dtype", parameters["dtype"], ("float32", "float64")),
+            dtype=dtype or "float32",
+            dtype_is_given=dtype is not None,
             verbose=bool(parameters["verbose"]),
+            wants_plain_cascade=bool(parameters["warm_start"]) or _describes_a_cascade(parameters),
         )
 
 
@@ -110,6 +131,29 @@ def _is_auto(value: Any) -> bool:
 
 def _count_or_auto(name: str, parameters: dict[str, Any], least: int = 1) -> int | None:
     return None if _is_auto(parameters[name]) else count(name, parameters[name], least=least)
+
+
+def _share_or_auto(name: str, parameters: dict[str, Any]) -> float | None:
+    if _is_auto(parameters[name]):
+        return None
+    share = positive(name, parameters[name], or_zero=True)
+    if share >= 1:
+        raise ValueError(f"{name} is {share}: give a share below 1.")
+    return share
+
+
+def _effort(parameters: dict[str, Any]) -> float:
+    effort = positive("effort", parameters["effort"])
+    if effort != 1 and not _is_auto(parameters["max_epochs"]):
+        raise ValueError(f"effort is {effort}, but max_epochs fixes the work too: give only one of them.")
+    return effort
+
+
+def _describes_a_cascade(parameters: dict[str, Any]) -> bool:
+    return not all(
+        isinstance(parameters[name], str) and parameters[name] == default
+        for name, default in CASCADE_PARAMETERS.items()
+    )
 
 
 def _choice(name: str, parameters: dict[str, Any], *choices: str) -> str | None:

@@ -86,7 +86,9 @@ def _automatic(config: Config, shape: DataShape) -> Settings:
         sample, batch_size = 0.67, 460
     batch_size = min(batch_size, max(32, n_rows // 3))
 
-    budget = _ROW_BUDGET * (1.15 if shape.projected else 1)  # projected inputs have no pilots to pay for
+    budget = (
+        config.effort * _ROW_BUDGET * (1.15 if shape.projected else 1)
+    )  # projected inputs have no pilots to pay for
     affordable_epochs = round(budget / (n_rows * min(copies, 40)))
     useful_epochs = max(30, 400 // math.ceil(n_rows / batch_size))
     max_epochs = max(2, min(affordable_epochs, useful_epochs))
@@ -105,11 +107,10 @@ def _widths_and_batch_size(copies: int, n_outputs: int) -> tuple[tuple[int, ...]
     return (max(12, 400 // copies),), 128
 
 
-def validation_rows(n_rows: int, share: float, n_outputs: int) -> int:
-    """How many rows to hold out. With more outputs, each row says more."""
-    if n_rows < 50:
-        return 0
-    return min(int(share * n_rows), 4000 if n_outputs <= 3 else 2000)
+def member_count(effort: float, n_rows: int, n_outputs: int) -> int:
+    """How many cascades to average. Each holds out rows of its own."""
+    affordable = effort * _ROW_BUDGET / (10 * n_rows * min(n_outputs, 40))
+    return 4 if affordable >= 4 else 2 if affordable >= 1 else 1
 
 
 def loss_for(n_classes: int) -> Loss:

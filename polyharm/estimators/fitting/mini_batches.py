@@ -4,6 +4,7 @@ Short pilots on an octahedron show whether ramps help, which inputs matter and h
 cascade's points are then placed in the metric of the inputs that matter.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,16 +12,17 @@ import numpy as np
 
 from ...backends import cached_property, ceil_div
 from ...errors import TrainingInterrupted
-from ...model import Joined, Octahedron
+from ...model import Joined, Octahedron, Points
 from ...model.constellation import Constellation
-from ...training import SGD, Checkpoint, GaussNewton, Result, State
-from ...training.data.arrays import ArraySource
+from ...training import SGD, GaussNewton, Result, State
+from ...training.callbacks import Callback
 from ...training.optimizer import Optimizer
 from ...training.run.loop import Run
 from ...training.schedules import RelativeAlpha
 from ..data.dataset import Dataset
 from ..features import fit_scaling
 from ..features.scaling import Scaling
+from ..predictor.terms import CascadeTerm
 from . import defaults
 from .scalings import Sample, candidate_scalings
 from .starting import points_from, starting_cascade
@@ -36,19 +38,60 @@ class Trained:
         result: The run.
         optimizer: What took its steps.
         settings: What each "auto" became.
-        validation: The held-out rows as the run read them.
     """
 
     scaling: Scaling
     result: Result
     optimizer: Optimizer
     settings: defaults.Settings
-    validation: ArraySource | None
 
     @property
     def interrupted(self) -> bool:
         """Whether Ctrl-C ended the run."""
         return self.result.stopped == "interrupted"
+
+    @property
+    def term(self) -> CascadeTerm:
+        """The model of the encoded targets."""
+        return CascadeTerm(self.scaling, self.result.cascade)
+
+    def reported_settings(self) -> dict[str, Any]:
+        """The settings in the terms of the estimator's parameters."""
+        scaling, cascade = self.scaling, self.result.cascade
+        first = cascade.packages[0].constellation
+        if isinstance(first, Joined):
+            first = first.parts[1]
+        scaling_name = "robust" if scaling.squash else None
+        return vars(self.settings) | {
+            "hidden_widths": cascade.widths[1:-1],
+            "outputs": cascade.outputs,
+            "n_points": first.n_points if isinstance(first, Points) else 0,
+            "projection": scaling.n_outputs if scaling.projects else None,
+            "scaling": "ramps" if scaling.has_ramps else scaling_name,
+            "alpha": getattr(self.optimizer, "alpha", "auto"),
+            "loss": self.optimizer.loss,
+            "sample": self.optimizer.sample,
+        }
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the pilots found, which every member of an average starts from.
+
+    Attributes:
+        scaling: With each input weighted by how much it matters.
+        ratio: The relative α.
+        pilots: Their runs.
+    """
+
+    scaling: Scaling
+    ratio: float
+    pilots: list[Trained]
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C ended a pilot."""
+        return any(pilot.interrupted for pilot in self.pilots)
 
 
 @dataclass(frozen=True)
@@ -59,38 +102,47 @@ class MiniBatches:
         task: What to fit.
         training: The rows to train on.
         validation: The rows to steer by.
-        checkpoint: Where the final cascade's run is saved.
         incremental: Whether this is one pass of `partial_fit`, with more rows to come.
     """
 
     task: Task
     training: Dataset
     validation: Dataset | None
-    checkpoint: Checkpoint | None = None
     incremental: bool = False
 
     def from_nothing(self) -> Trained:
         """Choose a scaling and α by pilots, and then train the final cascade."""
+        findings = self.explore()
+        runs = findings.pilots if findings.interrupted else [*findings.pilots, self.final(findings)]
+        return best_so_far(runs) if runs[-1].interrupted else runs[-1]
+
+    def explore(self) -> Findings:
+        """Choose a scaling and α."""
         config = self.task.config
         scalings = candidate_scalings(config, self.training, self._sample, more_to_come=self.incremental)
-        scaling, ratio, pilots = scalings[0], defaults.FIRST_RATIO, []
-        settings = self._settings(scaling)
-        if self.validation and not scaling.projects:
-            for candidate in scalings:
-                pilots.append(self._pilot(candidate, settings))
-                if pilots[-1].interrupted:
-                    return _best_so_far(pilots)
-            pilot = min(pilots, key=_handicapped_score)
-            ratio = defaults.ratio_for(pilot.result.best_score / self._trivial_loss(), self.task.n_outputs)
-            scaling = pilot.scaling if config.scaling == "none" else pilot.scaling.mixed(self._relevance(pilot))
-        scaling, start = self._start(scaling, settings, settings.n_points)
-        final = self._train(scaling, start, ratio, settings, epochs=settings.max_epochs, checkpoint=self.checkpoint)
-        return _best_so_far([*pilots, final]) if final.interrupted else final
+        if not self.validation or scalings[0].projects:
+            return Findings(scalings[0], defaults.FIRST_RATIO, [])
+        pilots: list[Trained] = []
+        for candidate in scalings:
+            pilots.append(self._pilot(candidate, self._settings(candidate)))
+            if pilots[-1].interrupted:
+                return Findings(candidate, defaults.FIRST_RATIO, pilots)
+        pilot = min(pilots, key=_handicapped_score)
+        ratio = defaults.ratio_for(pilot.result.best_score / self._trivial_loss(), self.task.n_outputs)
+        scaling = pilot.scaling if config.scaling == "none" else pilot.scaling.mixed(self._relevance(pilot))
+        return Findings(scaling, ratio, pilots)
 
-    def onwards(self, scaling: Scaling, start: Result, ratio: float) -> Trained:
-        """Train a fitted cascade further."""
-        settings = self._settings(scaling)
-        return self._train(scaling, start, ratio, settings, epochs=settings.max_epochs, checkpoint=self.checkpoint)
+    def final(self, findings: Findings, callbacks: Sequence[Callback] = ()) -> Trained:
+        """Place a cascade's points, and train it."""
+        settings = self._settings(findings.scaling)
+        scaling, start = self._start(findings.scaling, settings, settings.n_points)
+        return self.onwards(scaling, start, findings.ratio, callbacks)
+
+    def onwards(self, scaling: Scaling, start: Result, ratio: float, callbacks: Sequence[Callback] = ()) -> Trained:
+        """Train a cascade further."""
+        settings, checkpoint = self._settings(scaling), None if self.incremental else self.task.config.checkpoint
+        budget = {"epochs": settings.max_epochs, "checkpoint": checkpoint, "callbacks": callbacks}
+        return self._train(scaling, start, ratio, settings, **budget)
 
     @cached_property
     def _generator(self) -> np.random.Generator:
@@ -181,7 +233,7 @@ class MiniBatches:
             result = run.execute(start)
         except TrainingInterrupted as interruption:
             result = interruption.result
-        return Trained(scaling, result, optimizer, settings, validation)
+        return Trained(scaling, result, optimizer, settings)
 
     def _trivial_loss(self) -> float:
         """The loss of always giving the mean target."""
@@ -204,6 +256,7 @@ def _handicapped_score(pilot: Trained) -> float:
     return pilot.result.best_score * (defaults.RAMP_MARGIN if pilot.scaling.has_ramps else 1)
 
 
-def _best_so_far(runs: list[Trained]) -> Trained:
+def best_so_far(runs: list[Trained]) -> Trained:
+    """The run with the best validation score, marked as interrupted."""
     best = min(runs, key=lambda run: run.result.best_score)
     return replace(best, result=replace(best.result, stopped="interrupted"))

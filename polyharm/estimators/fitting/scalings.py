@@ -56,8 +56,7 @@ def candidate_scalings(config: Config, data: Dataset, sample: Sample, *, more_to
 
 def _column_scalings(config: Config, data: Dataset, sample: Sample, more_to_come: bool) -> list[Scaling]:
     quantiles = fit_scaling.column_quantiles(data.backend, sample.rows)
-    least, greatest = data.extremes()
-    ranges = greatest - least
+    ranges = fit_scaling.real_ranges(*data.extremes(), sample.rows)
     if more_to_come:  # a column that is constant so far may vary later
         ranges = np.where(ranges > 0, ranges, np.maximum(np.abs(quantiles[0]), 1))
     plain = fit_scaling.robust_columns(quantiles, ranges)

@@ -1,11 +1,15 @@
 """Everything that a recipe is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 from ...backends import Backend
 from ...errors import TrainingInterrupted
 from ...training import Result
+from ...training.losses import Loss
 from ..data.dataset import Dataset
+from ..data.grouping import RowKeys
 from ..data.targets import Targets
 from ..features.columns import Columns
 from ..predictor.fit import Fit
@@ -21,6 +25,7 @@ class Task:
         columns: The user's columns.
         targets: What the outputs are, and the loss.
         data: The rows to learn from.
+        keys: Their hashes, which say which of them belong together.
         validation: The user's own rows to validate on.
     """
 
@@ -28,6 +33,7 @@ class Task:
     columns: Columns
     targets: Targets
     data: Dataset
+    keys: RowKeys
     validation: Dataset | None = None
 
     @property
@@ -39,6 +45,24 @@ class Task:
     def n_outputs(self) -> int:
         """s."""
         return self.targets.output_map.n_outputs
+
+    def with_config(self, **changes: Any) -> "Task":
+        """This task with other parameters."""
+        return replace(self, config=replace(self.config, **changes))
+
+    def with_loss(self, loss: Loss) -> "Task":
+        """This task with another loss. A classifier's targets and output map follow it."""
+        targets = self.targets.with_loss(loss)
+        validation = self.validation and targets.encoded(self.validation)
+        return replace(self, targets=targets, data=targets.encoded(self.data), validation=validation)
+
+    def with_own_checkpoint(self, tag: str) -> "Task":
+        """This task with a tag in the name of its checkpoint, so that each of several runs has a file."""
+        checkpoint = self.config.checkpoint
+        if checkpoint is None:
+            return self
+        path = Path(checkpoint.path)
+        return self.with_config(checkpoint=replace(checkpoint, path=path.with_name(f"{path.stem}.{tag}{path.suffix}")))
 
 
 class FitInterrupted(TrainingInterrupted):

@@ -8,6 +8,7 @@ import numpy as np
 from ...backends import Backend
 from ...model import Cascade
 from ...records.cascades import cascade_from, cascade_record
+from ..data.seen import Seen
 from .predictor import Predictor
 
 
@@ -16,16 +17,34 @@ class Progress:
     """Where training stopped, for `partial_fit` and a warm start.
 
     Attributes:
+        term: The position among the predictor's terms of the cascade to train further, if it has one.
         latest: The cascade after the last step, if the predictor's is an average that `partial_fit` goes on with.
         steps: The steps taken so far.
         split_seed: Fixes which rows are held out.
+        seen: The rows that the cascade, or without one the model, was trained on. None if they are not known.
         fits: How many calls of `fit` the model has had.
     """
 
+    term: int | None
     latest: Cascade | None
     steps: int
     split_seed: int
+    seen: Seen | None
     fits: int
+
+    def record(self) -> dict[str, Any]:
+        """The progress as plain values and host arrays."""
+        return vars(self) | {
+            "latest": self.latest and cascade_record(self.latest),
+            "seen": self.seen and dict(vars(self.seen)),
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], backend: Backend) -> "Progress":
+        """The inverse of `record`."""
+        latest, seen = record["latest"], record["seen"]
+        parts: dict[str, Any] = {"latest": latest and cascade_from(latest, backend), "seen": seen and Seen(**seen)}
+        return cls(**record | parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,18 +78,12 @@ class Fit:
 
     def record(self) -> dict[str, Any]:
         """The fit as plain values, host arrays and settings."""
-        progress = None
-        if self.progress:
-            latest = self.progress.latest
-            progress = vars(self.progress) | {"latest": latest and cascade_record(latest)}
+        progress = self.progress and self.progress.record()
         return vars(self) | {"predictor": self.predictor.record(), "progress": progress}
 
     @classmethod
     def from_record(cls, record: dict[str, Any], backend: Backend) -> "Fit":
         """The inverse of `record`."""
-        progress = None
-        if record["progress"]:
-            latest = record["progress"]["latest"]
-            progress = Progress(**record["progress"] | {"latest": latest and cascade_from(latest, backend)})
+        progress = record["progress"] and Progress.from_record(record["progress"], backend)
         predictor = Predictor.from_record(record["predictor"], backend)
         return cls(predictor, record["settings"], record["history"], progress, record["importances"])

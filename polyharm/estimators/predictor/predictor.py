@@ -84,7 +84,7 @@ class Predictor:
         if self.deviation is None:
             raise ValueError(
                 "return_std is calibrated on held-out rows, and this model has no such calibration. "
-                "Use fit on 50 or more rows, or give it validation=(X, y)."
+                "Fit it with a validation_fraction above 0, or with validation=(X, y)."
             )
         backend, dtype = self.backend, self._result_dtype(working_dtype(rows, "float32"))
         with backend.scope():

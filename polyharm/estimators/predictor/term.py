@@ -1,7 +1,7 @@
 """What a predictor sums: a smooth function of its own scaling of the columns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -152,6 +152,12 @@ class Term(ABC):
     def from_record(cls, record: dict[str, Any], backend: Backend) -> Self:
         """The inverse of `record`."""
         return cls(Scaling(**record["scaling"]), cls._function_from(record["function"], backend), record["mix"])
+
+
+def summed(terms: Sequence[Term], rows: Array, dtype: str) -> Array:
+    """The sum (r, m) of some terms' outputs."""
+    first, *others = (term.outputs(rows, dtype) for term in terms)
+    return sum(others, first)
 
 
 def mix_outputs(xp: Any, array: Array, matrix: Array) -> Array:

@@ -41,6 +41,8 @@ def migrate_pickle(state: dict[str, Any]) -> dict[str, Any]:
     for name in {"scaling_", "_uncertainty"} & fitted.keys():
         fitted[name] = vars(fitted[name])
     rest = {name: value for name, value in state.items() if name not in _FITTED}
+    if "_amplitude" not in fitted:
+        rest["effort"] = 1.0
     return rest | {"$fit": {"version": 2, "backend": state["cascade_"].backend, "record": _fit_record(fitted)}}
 
 
@@ -69,9 +71,10 @@ def _fit_record(fitted: dict[str, Any]) -> dict[str, Any]:
         report = {"settings": {"smoothing": fitted["smoothing_"]}, "history": [], "progress": None}
     else:
         laplace = fitted.get("_uncertainty")
-        deviation = laplace and {"kind": "laplace", **laplace}
+        deviation = laplace and {"kind": "laplace", "term": 0, "box": None, **laplace}
         progress = {"latest": fitted.get("_latest"), "steps": fitted["_steps"], "split_seed": fitted["_split_seed"]}
-        report = {"settings": fitted["settings_"], "history": fitted["history_"], "progress": progress | {"fits": 1}}
+        progress |= {"term": 0, "fits": 1, "seen": None}  # which rows it trained on was not recorded
+        report = {"settings": fitted["settings_"], "history": fitted["history_"], "progress": progress}
     columns = {"count": fitted["n_features_in_"], "names": fitted.get("feature_names_in_")}
     predictor: dict[str, Any] = {
         "columns": columns | {"kinds": [], "encoding": None},

@@ -1,0 +1,112 @@
+"""Weighs candidates by their held-out predictions, and drops those that don't pay."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import nnls
+
+from ..calibration.errors import bulk_spread
+from ..calibration.probabilities import fit_logits
+from ..data.splits import HeldOut
+from .candidate import Candidate
+
+# A candidate costs time in every prediction, so it must lower the loss by this share.
+_LEAST_GAIN = 0.003
+# Under this many groups of rows, a small gain proves nothing, and a candidate with this weight stays anyway.
+_FEW_GROUPS, _LARGE_WEIGHT = 1000, 0.2
+_RESAMPLES = 32
+# A row that every candidate misses by more than this many spreads counts less.
+_OUTLYING = 5.0
+
+
+def blend(candidates: Sequence[Candidate], rows: HeldOut) -> Candidate:
+    """The best mean of a regressor's candidates: for each output, weights of 0 or more that sum to 1.
+
+    The weights are averaged over resamples of the held-out groups. So on few rows, candidates that can't be told apart
+    share the weight, while one that is far worse gets none.
+    """
+    errors = np.stack([candidate.held_out - rows.targets for candidate in candidates], axis=-1)
+    errors *= np.sqrt(_row_weights(errors, rows.weights))[..., None]
+    by_output = errors.transpose(1, 0, 2)
+    n_groups = int(rows.held_groups.max()) + 1
+    counts = np.random.default_rng(0).exponential(size=(_RESAMPLES, n_groups))
+    resampled = np.stack([(by_output * count[rows.held_groups, None]).mT @ by_output for count in counts])
+    whole = by_output.mT @ by_output
+
+    def weights_of(kept: list[int]) -> np.ndarray:
+        return np.mean([_least_error_weights(grams[:, kept][:, :, kept]) for grams in resampled], axis=0)
+
+    def log_loss_of(kept: list[int]) -> float:
+        grams = whole[:, kept][:, :, kept]
+        weights = _least_error_weights(grams)
+        return float(np.mean(np.log(np.abs(np.einsum("sa,sab,sb->s", weights, grams, weights)) + 1e-300)))
+
+    everyone = list(range(len(candidates)))
+    is_safe = (weights_of(everyone).mean(axis=0) > _LARGE_WEIGHT) & (n_groups < _FEW_GROUPS)
+    kept = rows.agreed(_pruned(everyone, log_loss_of, np.where(is_safe, -np.inf, _LEAST_GAIN + 1 / n_groups)))
+    return combined([candidates[i] for i in kept], rows.agreed(weights_of(kept).T))
+
+
+def blend_logits(candidates: Sequence[Candidate], rows: HeldOut) -> Candidate:
+    """The best mean of a classifier's candidates, by the log loss after calibration."""
+
+    def log_loss_of(kept: list[int]) -> float:
+        return float(np.log(fit_logits([candidates[i].held_out for i in kept], rows).loss))
+
+    kept = _pruned(list(range(len(candidates))), log_loss_of, np.full(len(candidates), _LEAST_GAIN))
+    chosen = [candidates[i] for i in rows.agreed(kept)]
+    weights = rows.agreed(fit_logits([candidate.held_out for candidate in chosen], rows).weights)
+    return combined(chosen, np.outer(weights / weights.sum(), np.ones(rows.targets.shape[1])))
+
+
+def combined(candidates: Sequence[Candidate], weights: np.ndarray) -> Candidate:
+    """The sum of candidates times their weights (candidates, s). The heaviest comes first, and gives the settings."""
+    ordered = sorted(zip(candidates, weights, strict=True), key=lambda pair: -pair[1].mean())
+    terms = candidates[0].terms
+    if len(candidates) > 1:
+        terms = tuple(term.remixed(np.diag(weight)) for candidate, weight in ordered for term in candidate.terms)
+    settings: dict[str, Any] = {}
+    for candidate, _ in reversed(ordered):
+        settings |= candidate.settings
+    settings["blend"] = {candidate.name: round(float(weight.mean()), 3) for candidate, weight in ordered}
+    return Candidate(
+        terms,
+        np.sum([candidate.held_out * weight for candidate, weight in ordered], axis=0),
+        settings,
+        next((candidate.history for candidate, _ in ordered if candidate.history), []),
+        "blend",
+        next((candidate.member for candidate, _ in ordered if candidate.member), None),
+    )
+
+
+def _pruned(kept: list[int], log_loss_of: Callable[[list[int]], float], least_gains: np.ndarray) -> list[int]:
+    """Drop candidates one at a time, while any gains less than it must."""
+    while len(kept) > 1:
+        present = log_loss_of(kept)
+        rests = [[other for other in kept if other != dropped] for dropped in kept]
+        surpluses = np.array([log_loss_of(rest) - present for rest in rests]) - least_gains[kept]
+        if surpluses.min() > 0:
+            break
+        kept = rests[int(surpluses.argmin())]
+    return kept
+
+
+def _row_weights(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(v, s), for errors (v, s, candidates). Without them, a few wild targets would decide the blend."""
+    least = np.abs(errors).min(axis=-1)
+    limit = _OUTLYING * bulk_spread(errors).min(axis=-1)
+    return weights[:, None] * limit / np.maximum(least, limit)
+
+
+def _least_error_weights(grams: np.ndarray) -> np.ndarray:
+    """For each matrix G of (s, c, c), the weights w ≥ 0 with a sum of 1 that minimise wᵀGw, as (s, c)."""
+    sizes = np.sqrt(np.linalg.diagonal(grams)) + 1e-150  # candidates' errors can differ by many powers of ten
+    variances, axes = np.linalg.eigh(grams / sizes[:, :, None] / sizes[:, None, :])
+    roots = np.sqrt(np.maximum(variances, 1e-12))[:, :, None] * axes.mT
+    weights = sizes.min(axis=1, keepdims=True) / sizes
+    aim = np.r_[np.zeros(grams.shape[1]), 1.0]
+    for output, root in enumerate(roots):
+        # A penalty on the sum's distance from 1 changes the solution's length, and not its direction.
+        weights[output] *= nnls(np.vstack([root, weights[output]]), aim)[0]
+    return weights / weights.sum(axis=1, keepdims=True)
