@@ -6,6 +6,7 @@ import polyharm as ph
 from polyharm.testing import assert_close
 
 from .cases import regression
+from .test_project import percentages, run
 
 X, Y = regression(300, 2, 2)
 QUERIES, TRUTH = regression(200, 2, 2, seed=3)
@@ -149,3 +150,9 @@ def test_too_many_points_in_many_columns_are_refused(rng):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         ph.PolyharmonicSpline(**setting).fit(X, Y)
+
+
+def test_the_survey_example(tmp_path):
+    _, coverage = percentages(run("survey.py", "--points", 9000, "--grid", 30, cwd=tmp_path))
+    assert 85 < coverage < 98
+    assert (tmp_path / "survey.png").exists()

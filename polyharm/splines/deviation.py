@@ -23,6 +23,8 @@ _FEWEST_POINTS = 10
 #: An amplitude is a mean over at least this many errors, and over variances within about this logarithm.
 _FEWEST_ERRORS, _BANDWIDTH = 12, 0.6
 _MOST_KNOTS = 24
+#: Among even points, one that is left out has about this many times the variance of a place between them.
+_LEFT_OUT_EXCESS = 3.0
 
 
 class Noise(NamedTuple):
@@ -54,6 +56,10 @@ class LeftOut(NamedTuple):
         """Without the points that the tail can't do without, or that float64 failed on."""
         kept = np.isfinite(self.variances) & np.isfinite(self.residuals).all(axis=1)
         return LeftOut(*(array[kept] for array in self))
+
+    def log_variances(self) -> np.ndarray:
+        """(m,): the logarithms of the variances without the smoothing."""
+        return np.log(np.maximum(self.variances - self.smoothing, 1e-6 * self.variances))
 
     def amplitudes(self) -> np.ndarray:
         """(m, s): each residual's estimate of the amplitude."""
@@ -88,16 +94,19 @@ def calibrate(
         (size,) = kernel.magnitude(np, np.sum(np.ptp(samples.points, axis=0) ** 2, keepdims=True))
         return Calibration(np.array([0.0, 1.0]), np.stack([spread, spread]) / (size or 1.0), noise.scatter, backend)
 
-    levels = [finest, *_thinner_levels(samples, kernel, degree, backend)]
-    errors = LeftOut(*map(np.concat, zip(*levels, strict=True)))
-    logs = np.log(np.maximum(errors.variances - errors.smoothing, 1e-6 * errors.variances))
+    logs, amplitudes = finest.log_variances(), finest.amplitudes()
+    reach = np.quantile(logs, 0.98)
+    for level in _thinner_levels(samples, kernel, degree, backend):
+        level_logs = level.log_variances() - np.log(_LEFT_OUT_EXCESS)
+        beyond = level_logs > reach  # where the spline's own errors speak, they know better
+        logs, amplitudes = np.r_[logs, level_logs[beyond]], np.r_[amplitudes, level.amplitudes()[beyond]]
     lowest, highest = np.quantile(logs, 0.01), logs.max() + 0.1
     knots = np.linspace(lowest, highest, min(2 + int(highest - lowest), _MOST_KNOTS))
 
     distances = np.abs(logs - knots[:, None])
     widths = np.maximum(np.sort(distances, axis=1)[:, min(_FEWEST_ERRORS, len(logs) - 1)], _BANDWIDTH)
     weights = np.maximum(1 - (distances / (1.5 * widths[:, None])) ** 2, 0)
-    amplitudes = weights @ errors.amplitudes() / weights.sum(axis=1, keepdims=True)
+    amplitudes = weights @ amplitudes / weights.sum(axis=1, keepdims=True)
     # More variance never gives less deviation.
     variances = np.exp(knots)[:, None]
     amplitudes = np.maximum.accumulate(amplitudes * variances, axis=0) / variances

@@ -58,7 +58,7 @@ class ExactSpline(Spline):
     def in_metric(self, rows: Array, order: int) -> Array:
         basis, coefficients = self._basis, self._coefficients
         row_elements = (len(self.radial) + len(self.tail)) * (self.n_inputs if order == 2 else 1)
-        most = self.backend.chunk_elements // (4 * row_elements)
+        most = self.backend.chunk_elements // (2 * row_elements)
         return self._in_chunks(lambda chunk: basis.derivative(chunk, coefficients, order), rows, most)
 
     def _variance(self, rows: Array) -> Array:

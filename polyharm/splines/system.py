@@ -50,7 +50,9 @@ class System:
 
         matrix = self._over_rows(lambda span: basis.kernel_matrix(basis.points[:, span, :]))
         self._matrix = matrix if count * count <= _LARGEST_KEPT else None
-        self._pushed = matrix @ self._dual + smoothing * self._dual  # (K + S) R
+        self._pushed = (
+            self._over_rows(lambda span: matrix[:, span, :] @ self._dual) + smoothing * self._dual
+        )  # (K + S) R
         self._core = self._dual.mT @ self._pushed  # Rᵀ (K + S) R
         projected = self._projected(matrix)
         self._solve: Cholesky
@@ -77,9 +79,13 @@ class System:
         left = xp.concat([self._span, half], axis=-1)
         right = xp.concat([half.mT, self._span.mT], axis=1)
         if self._matrix is None:
-            for span in self._spans:
+
+            def update(span: slice) -> None:
+                nonlocal matrix
                 rows = (slice(None), span, slice(None))
                 matrix = backend.assign(matrix, rows, matrix[rows] + left[rows] @ right)
+
+            backend.map(update, self._spans, cost=10.0 * backend.chunk_elements)
             projected = matrix
         else:
             projected = left @ right

@@ -1,5 +1,6 @@
 """Evaluates patches at rows: each patch's rows form a tile, and tiles of a size are worked on together."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -39,12 +40,11 @@ def blended(jobs: list[Job], rows: Array, order: int, cover: Cover, backend: Bac
     """The blend's derivative of that `order` at rows (r, n). A copy of them goes to the host, where the tree is."""
     # A row that isn't finite goes to any patch, where it gives a result that isn't finite either.
     host = np.nan_to_num(backend.to_host(rows), nan=0.0, posinf=0.0, neginf=0.0)
-    slabs = spans(len(host), backend.chunk_elements // 8)
+    slabs = spans(len(host), backend.chunk_elements // 8)  # each fits in cache
     if len(slabs) == 1:
         return _blended_slab(jobs, rows, host, order, cover, backend)
 
-    # Slabs across the widest column fit in cache, and each meets only some of the patches.
-    ranked = np.argsort(host[:, np.ptp(host[:: 64 * len(slabs)], axis=0).argmax()])
+    ranked = _in_cells(host, len(slabs))
     places = np.empty_like(ranked)
     places[ranked] = np.arange(len(ranked))
 
@@ -53,6 +53,19 @@ def blended(jobs: list[Job], rows: Array, order: int, cover: Cover, backend: Bac
         return _blended_slab(jobs, backend.take_rows(rows, chosen), host.take(chosen, axis=0), order, cover, backend)
 
     return backend.take_rows(backend.join_rows(slab, slabs, cost=10.0 * backend.chunk_elements), places)
+
+
+def _in_cells(rows: np.ndarray, slabs: int) -> np.ndarray:
+    """An order of the rows (r, n) in which each of so many slabs is compact, and so meets few patches."""
+    steps = math.ceil(min(slabs, 2**12) ** (1 / rows.shape[1]))
+    edges = np.quantile(rows[:: 1 + len(rows) // 1000], np.arange(1, steps) / steps, axis=0)
+    cells = np.zeros(len(rows), dtype=np.uint16)
+    for column, column_edges in zip(rows.T, edges.T, strict=True):
+        cells *= steps
+        column = np.ascontiguousarray(column)
+        for edge in column_edges:  # quicker than a search among so few
+            cells += column > edge
+    return np.argsort(cells, kind="stable")
 
 
 def _blended_slab(jobs: list[Job], rows: Array, host: np.ndarray, order: int, cover: Cover, backend: Backend) -> Array:
