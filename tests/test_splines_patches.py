@@ -129,7 +129,7 @@ def test_the_deviation_is_honest_in_gaps_and_grows_outside(layout, noise, rng):
     spline, _ = fit_spline(points, values, smoothing="auto" if noise else 0, backend="numpy", patches_above=0)
     errors, deviations = spline(rows) - new, spline.deviation(rows)
     assert np.mean(np.abs(errors) < 1.645 * deviations) > 0.8
-    assert rms(deviations) < 4 * rms(errors)
+    assert rms(deviations) < (4 if noise else 8) * rms(errors)  # the waves are far smoother than the kernel supposes
     outwards = np.c_[[1.1, 1.5, 3, 10, 1e3], np.full(5, 0.5)]
     assert np.all(np.diff(spline.deviation(outwards), axis=0) > 0)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..backends import Array, Backend
+from .grids import places_in
 
 
 def blend(parts: list[Array], weights: list[np.ndarray], rows: np.ndarray, backend: Backend) -> Array:
@@ -42,8 +43,7 @@ class _RowSums:
         by_count = np.argsort(-counts.astype(np.int16), kind="stable")
         starts = (np.cumsum(counts) - counts)[by_count]
         self._turns = [pairs[starts[: np.count_nonzero(counts > turn)] + turn] for turn in range(counts.max())]
-        self._places = np.empty_like(by_count)
-        self._places[by_count] = np.arange(len(counts))
+        self._places = places_in(by_count)
 
     def __call__(self, terms: Array) -> Array:
         backend = self._backend

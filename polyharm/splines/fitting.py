@@ -11,7 +11,7 @@ from ..backends import Backend, get_backend
 from .automatic import choose_kernel_and_metric
 from .deviation import Noise
 from .exact import ExactSpline, solve_exact
-from .grids import MOST_COLUMNS, smoothing_groups
+from .grids import MOST_COLUMNS, compact_order, places_in, smoothing_groups
 from .kernels import KERNELS, RadialKernel, kernel_named
 from .patches import solve_patches
 from .samples import Samples, read_samples
@@ -107,6 +107,9 @@ def fit_spline(
 
     spline: Spline
     if patches:
+        # Neighbours in space become neighbours in memory, which keeps a million points as quick as a few.
+        order = compact_order(samples.points, len(samples.points) // _FEW_POINTS + 1)
+        samples, groups = samples.take(order), places_in(order)[groups]
         spline = solve_patches(samples.scaled(factor), metric, kernel, tail_degree, backend, enrich=degree is None)
     else:
         spline = solve_exact(samples.scaled(factor), metric, kernel, tail_degree, backend)
@@ -169,9 +172,9 @@ def held_out_residuals(spline: Spline, points: Any, values: Any) -> np.ndarray:
     samples = spline.samples
     with spline.backend.scope():
         left_out = spline.backend.to_host(spline.leave_one_out()[0])
-    if np.array_equal(rows.points, samples.points):
-        return left_out
+    nearest = KDTree(samples.points, balanced_tree=False).query(rows.points)[1]
+    if np.array_equal(rows.points, samples.points[nearest]):
+        return left_out[nearest] + (rows.values - samples.values[nearest])
     # What leaving a sample out adds to its own residual, it adds to those of its rows.
     added = left_out - (samples.values - _values_on_host(spline, samples.points))
-    nearest = KDTree(samples.points).query(rows.points)[1]
     return rows.values - _values_on_host(spline, rows.points) + added[nearest]

@@ -1,5 +1,6 @@
 """Nested grids over the points, which say how much each point adds to coarser ones, and which can be merged."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -55,6 +56,26 @@ def point_scales(points: np.ndarray) -> np.ndarray:
         chosen = rows[ranks[rows] == first[cells]]
         scales[chosen] = np.maximum(scales[chosen], size)
     return np.maximum(scales, 1e-150)
+
+
+def compact_order(rows: np.ndarray, pieces: int) -> np.ndarray:
+    """An order of the rows (r, n) in which each of so many equal pieces lies close together."""
+    steps = math.ceil(min(pieces, 2**12) ** (1 / rows.shape[1]))
+    edges = np.quantile(rows[:: 1 + len(rows) // 1000], np.arange(1, steps) / steps, axis=0)
+    cells = np.zeros(len(rows), dtype=np.uint16)
+    for column, column_edges in zip(rows.T, edges.T, strict=True):
+        cells *= steps
+        column = np.ascontiguousarray(column)
+        for edge in column_edges:  # quicker than a search among so few
+            cells += column > edge
+    return np.argsort(cells, kind="stable")
+
+
+def places_in(order: np.ndarray) -> np.ndarray:
+    """The inverse of a permutation: where each of 0, 1, ... stands in it."""
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places
 
 
 def _variation(kernel: RadialKernel, size: float) -> float:

@@ -21,7 +21,7 @@ class Samples(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Samples":
         """The samples at those indices."""
-        return Samples(self.points[rows], self.values[rows], self.smoothing[rows])
+        return Samples(*(array.take(rows, axis=0) for array in self))
 
     def merged(self, groups: np.ndarray) -> "Samples":
         """One sample for each group 0, 1, ...: the means, with weights 1 / smoothing, and the smoothing of a mean."""

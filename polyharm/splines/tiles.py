@@ -1,6 +1,5 @@
 """Evaluates patches at rows: each patch's rows form a tile, and tiles of a size are worked on together."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from ..backends import Array, Backend, spans
 from .blending import blend
+from .grids import compact_order, places_in
 from .tree import Cover
 
 
@@ -40,32 +40,17 @@ def blended(jobs: list[Job], rows: Array, order: int, cover: Cover, backend: Bac
     """The blend's derivative of that `order` at rows (r, n). A copy of them goes to the host, where the tree is."""
     # A row that isn't finite goes to any patch, where it gives a result that isn't finite either.
     host = np.nan_to_num(backend.to_host(rows), nan=0.0, posinf=0.0, neginf=0.0)
-    slabs = spans(len(host), backend.chunk_elements // 8)  # each fits in cache
+    slabs = spans(len(host), backend.chunk_elements // 4)  # each meets only some of the patches
     if len(slabs) == 1:
         return _blended_slab(jobs, rows, host, order, cover, backend)
 
-    ranked = _in_cells(host, len(slabs))
-    places = np.empty_like(ranked)
-    places[ranked] = np.arange(len(ranked))
+    ranked = compact_order(host, len(slabs))
 
     def slab(span: slice) -> Array:
         chosen = ranked[span]
         return _blended_slab(jobs, backend.take_rows(rows, chosen), host.take(chosen, axis=0), order, cover, backend)
 
-    return backend.take_rows(backend.join_rows(slab, slabs, cost=10.0 * backend.chunk_elements), places)
-
-
-def _in_cells(rows: np.ndarray, slabs: int) -> np.ndarray:
-    """An order of the rows (r, n) in which each of so many slabs is compact, and so meets few patches."""
-    steps = math.ceil(min(slabs, 2**12) ** (1 / rows.shape[1]))
-    edges = np.quantile(rows[:: 1 + len(rows) // 1000], np.arange(1, steps) / steps, axis=0)
-    cells = np.zeros(len(rows), dtype=np.uint16)
-    for column, column_edges in zip(rows.T, edges.T, strict=True):
-        cells *= steps
-        column = np.ascontiguousarray(column)
-        for edge in column_edges:  # quicker than a search among so few
-            cells += column > edge
-    return np.argsort(cells, kind="stable")
+    return backend.take_rows(backend.join_rows(slab, slabs, cost=10.0 * backend.chunk_elements), places_in(ranked))
 
 
 def _blended_slab(jobs: list[Job], rows: Array, host: np.ndarray, order: int, cover: Cover, backend: Backend) -> Array:
