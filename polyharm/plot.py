@@ -1,15 +1,19 @@
 """Plots of a training history, and of slices through a model. They need Matplotlib."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.dates import ConciseDateFormatter
 
 from .backends.placement import on_host
+from .estimators.features.columns import Columns, Matrix
+from .estimators.features.columns.slices import Sweep, given_row, sweep, typical_row
 from .model import Cascade
 
 _Z_90 = 1.6449
+_CURVE_STEPS, _SURFACE_STEPS = 200, 60
 
 
 def history(run: Any, names: Sequence[str] | None = None, *, x: str = "epoch", ax: Any = None) -> Any:
@@ -19,7 +23,9 @@ def history(run: Any, names: Sequence[str] | None = None, *, x: str = "epoch", a
         names: The entries to draw; by default the losses.
         x: "epoch", "step" or "seconds".
     """
-    records = run.history_ if hasattr(run, "history_") else run.history
+    records = run.fit_.history if hasattr(run, "fit_") else run.history
+    if not records:
+        raise ValueError("There is no history to plot: this model was solved directly, or trained for no epoch.")
     ax = ax or plt.subplots(layout="constrained")[1]
     for name in names or [name for name in records[0] if name.endswith("loss")]:
         ax.plot([record[x] for record in records], [record[name] for record in records], marker=".", label=name)
@@ -30,72 +36,132 @@ def history(run: Any, names: Sequence[str] | None = None, *, x: str = "epoch", a
 
 
 def curve(model: Any, X: Any, feature: int | str, *, output: int = 0, at: Any = None, ax: Any = None) -> Any:
-    """Plot an output along one feature, with its 90% interval where the model has one, and return the axes.
+    """Plot an output along one column, with its 90% interval where the model has one, and return the axes.
 
     Args:
         model: A fitted estimator or a `Cascade`. For a classifier, the output is a class's probability.
-        X: Rows that give the feature's range.
-        feature: A column's number or name.
+        X: Rows that give the column's range, or its 30 commonest levels.
+        feature: The column's number or name.
         output: The number of the target or class.
-        at: The row that fixes the other features; by default their medians.
+        at: The row that fixes the other columns; by default their medians and commonest levels.
     """
-    (grid,), (label,), mean, deviation = _slice(model, X, [feature], 200, output, at)
+    (steps,), (label,), mean, deviation = _slice(model, X, [feature], _CURVE_STEPS, output, at)
     ax = ax or plt.subplots(layout="constrained")[1]
-    ax.plot(grid, mean)
+    places = _places(steps)
+    ax.plot(places, mean, "o" if steps.is_discrete else "-")
     if deviation is not None:
-        ax.fill_between(grid, mean - _Z_90 * deviation, mean + _Z_90 * deviation, alpha=0.25, label="90% interval")
+        draw_interval = ax.vlines if steps.is_discrete else ax.fill_between
+        draw_interval(places, mean - _Z_90 * deviation, mean + _Z_90 * deviation, alpha=0.25, label="90% interval")
         ax.legend()
-    ax.set_xlabel(label, parse_math=False)
+    _label_axis(ax.xaxis, steps, label)
     ax.set_ylabel(_output_name(model, output), parse_math=False)
     return ax
 
 
 def surface(model: Any, X: Any, features: Sequence[int | str], *, output: int = 0, at: Any = None) -> Any:
-    """Plot an output over two features, beside its deviation where the model has one, and return the figure.
+    """Plot an output over two columns, beside its deviation where the model has one, and return the figure.
 
     The arguments are as for `curve`.
     """
     if len(features) != 2:
         raise ValueError(f"features is {features!r}: give two columns.")
-    grids, labels, mean, deviation = _slice(model, X, features, 60, output, at)
-    panels = {_output_name(model, output): mean} | ({} if deviation is None else {"standard deviation": deviation})
+    (across, up), labels, mean, deviation = _slice(model, X, features, _SURFACE_STEPS, output, at)
+    panels = {_output_name(model, output): mean}
+    if deviation is not None:
+        panels["standard deviation"] = deviation
     figure, axes = plt.subplots(1, len(panels), figsize=(5 * len(panels), 4), squeeze=False, layout="constrained")
-    for ax, (title, values) in zip(axes[0], panels.items(), strict=True):
-        figure.colorbar(ax.contourf(*grids, values, levels=20), ax=ax)
-        ax.set_xlabel(labels[0], parse_math=False)
-        ax.set_ylabel(labels[1], parse_math=False)
+    for ax, (title, heights) in zip(axes[0], panels.items(), strict=True):
+        if across.is_discrete or up.is_discrete:
+            picture = ax.pcolormesh(_places(across), _places(up), heights)
+        else:
+            picture = ax.contourf(_places(across), _places(up), heights, levels=20)
+        figure.colorbar(picture, ax=ax)
+        _label_axis(ax.xaxis, across, labels[0])
+        _label_axis(ax.yaxis, up, labels[1])
         ax.set_title(title, parse_math=False)
     return figure
 
 
-def _output_name(model: Any, output: int) -> str:
-    return f"probability of {model.classes_[output]}" if hasattr(model, "classes_") else f"output {output}"
+class _Slice(NamedTuple):
+    """One output of a model on a grid, which has an axis for each sweep, as `np.meshgrid` orders them."""
+
+    sweeps: list[Sweep]
+    labels: list[str]
+    mean: np.ndarray
+    deviation: np.ndarray | None
 
 
-def _slice(model: Any, X: Any, features: Sequence[int | str], size: int, output: int, at: Any) -> tuple[Any, ...]:
-    """The grids, their labels, the output on them, and its deviation or None."""
-    rows = np.asarray(on_host(X), dtype=np.float64)
-    names = list(getattr(X, "columns", getattr(model, "feature_names_in_", range(rows.shape[1]))))
-    if unknown := [feature for feature in features if isinstance(feature, str) and feature not in names]:
-        raise ValueError(f"There is no feature {unknown[0]!r}: choose from {names}.")
-    columns = [names.index(feature) if isinstance(feature, str) else feature for feature in features]
-    grids = np.meshgrid(*(np.linspace(rows[:, column].min(), rows[:, column].max(), size) for column in columns))
-    queries: Any = np.tile(
-        np.median(rows, axis=0) if at is None else np.ravel(on_host(at)).astype(float), (grids[0].size, 1)
-    )
-    queries[:, columns] = np.stack([grid.ravel() for grid in grids], axis=1)
-    if hasattr(X, "columns"):
-        queries = type(X)(dict(zip(names, queries.T, strict=True)))
+def _slice(model: Any, X: Any, features: Sequence[int | str], size: int, output: int, at: Any) -> _Slice:
+    columns, values = _read(model, X)
+    positions = [_position(columns, feature) for feature in features]
+    sweeps = [sweep(columns, position, values[:, position], size) for position in positions]
+    grids = np.meshgrid(*(steps.values for steps in sweeps))
 
-    deviation = None
+    fixed = typical_row(columns, values) if at is None else given_row(columns, at)
+    queries = np.tile(fixed, (grids[0].size, 1))
+    for position, grid in zip(positions, grids, strict=True):
+        queries[:, position] = grid.ravel()
+
+    def on_grid(results: np.ndarray) -> np.ndarray:
+        return results.reshape(*grids[0].shape, -1)[..., output]
+
+    mean, deviation = _predictions(model, queries)
+    labels = [_label(columns, position) for position in positions]
+    return _Slice(sweeps, labels, on_grid(mean), None if deviation is None else on_grid(deviation))
+
+
+def _read(model: Any, X: Any) -> tuple[Columns, np.ndarray]:
+    """The model's columns, and their values in X on the host."""
     if isinstance(model, Cascade):
-        mean = model(queries)
-    elif hasattr(model, "predict_proba"):
-        mean = model.predict_proba(queries)
-    elif model.predictor_.deviation is None:
-        mean = model.predict(queries)
+        columns, matrix = Columns.of(X, model.backend)
     else:
-        mean, deviation = model.predict(queries, return_std=True)
-    mean, deviation = (None if a is None else a.reshape(*grids[0].shape, -1)[..., output] for a in (mean, deviation))
-    labels = [name if isinstance(name := names[column], str) else f"feature {name}" for column in columns]
-    return grids, labels, mean, deviation
+        columns = model.predictor_.columns
+        matrix = columns.read(X, model.predictor_.backend, type(model).__name__)
+    columns.require_usable(matrix.rows)
+    return columns, np.asarray(on_host(matrix.rows), dtype=np.float64)
+
+
+def _position(columns: Columns, feature: int | str) -> int:
+    if not isinstance(feature, str):
+        return range(columns.count)[feature]
+    names = [] if columns.names is None else columns.names.tolist()
+    if feature not in names:
+        raise ValueError(f"There is no feature {feature!r}: choose from {names or 'the numbers of the columns'}.")
+    return names.index(feature)
+
+
+def _predictions(model: Any, values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """The outputs, and their deviations if the model has them."""
+    if isinstance(model, Cascade):
+        return model(values), None
+    rows = Matrix(values, on_host)
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(rows), None
+    if model.predictor_.deviation is None:
+        return model.predict(rows), None
+    return model.predict(rows, return_std=True)
+
+
+def _label(columns: Columns, position: int) -> str:
+    name = f"feature {position}" if columns.names is None else columns.names[position]
+    return f"{name} (seconds)" if columns.kind_of(position) == "duration" else name
+
+
+def _output_name(model: Any, output: int) -> str:
+    if hasattr(model, "classes_"):
+        return f"probability of {model.classes_[output]}"
+    is_only_output = not isinstance(model, Cascade) and model.predictor_.output_map.n_outputs == 1
+    return "prediction" if is_only_output else f"output {output}"
+
+
+def _places(steps: Sweep) -> np.ndarray:
+    return np.arange(len(steps.shown)) if steps.is_discrete else steps.shown
+
+
+def _label_axis(axis: Any, steps: Sweep, label: str) -> None:
+    axis.set_label_text(label, parse_math=False)
+    if steps.is_discrete:
+        is_crowded = axis.axis_name == "x" and sum(len(text) + 2 for text in steps.shown) > 50
+        axis.set_ticks(_places(steps), steps.shown, parse_math=False, rotation=90 if is_crowded else 0)
+    elif steps.shown.dtype.kind == "M":
+        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))

@@ -56,6 +56,12 @@ class FittedModel(BaseEstimator):
         return names
 
     @property
+    def feature_kinds_(self) -> list[str]:
+        """What each column is read as: "number", "code", "boolean", "date", "duration", "category" or "unused"."""
+        columns = self.predictor_.columns
+        return [columns.kind_of(position) for position in range(columns.count)]
+
+    @property
     def _first_cascade_term(self) -> CascadeTerm:
         terms = self.predictor_.cascade_terms
         if not terms:

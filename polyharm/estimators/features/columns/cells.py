@@ -80,8 +80,8 @@ def cells_of_series(series: Any) -> Cells:
 def _declared_levels(series: Any) -> tuple[str, ...]:
     if series.dtype == nw.Enum:
         levels = series.dtype.categories
-    elif series.implementation.is_pandas_like():
-        levels = series.cat.get_categories().to_list()
+    elif series.implementation.is_pandas_like() and series.to_native().dtype == "category":
+        levels = series.to_native().cat.categories.tolist()
     else:
         levels = []  # polars shares one list among all its categorical columns
     return tuple(spelling(level) or "" for level in levels)

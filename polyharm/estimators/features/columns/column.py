@@ -35,7 +35,7 @@ class Column:
 
     Attributes:
         kind: One of `KINDS`. A "code" is one of a few whole numbers that came as text, and may be a quantity or a
-            label. A column is "unused" if it held only identifiers or gaps.
+            label. A column is "unused" if it held only identifiers, only gaps, or one text.
         levels: A category's different texts. A gap's is "".
         zone: The time zone whose clock dates are read on, or None if they have none.
     """
@@ -58,6 +58,12 @@ class Column:
             return np.full(len(cells), np.nan)
         values = self._parsed(cells) if cells.numbers is None else self._as_given(cells, cells.numbers)
         return values if self.zone is None else on_local_clock(values, self.zone)
+
+    def text_of(self, value: float) -> str:
+        """A category's, a code's or a boolean's value, in words."""
+        if self.kind == "category":
+            return self.levels[int(value)] or "(missing)"
+        return str(bool(value)) if self.kind == "boolean" else f"{value:.0f}"
 
     def _as_given(self, cells: Cells, numbers: np.ndarray) -> np.ndarray:
         same_kind = cells.kind == self.kind or (cells.kind in _QUANTITIES and self.kind in _QUANTITIES)

@@ -83,6 +83,8 @@ class Columns:
 
     def read(self, X: Any, backend: Backend, owner: str) -> Matrix:
         """The values of later data. Other columns get scikit-learn's errors and warnings, which name the `owner`."""
+        if isinstance(X, Matrix):  # it has been read already
+            return X
         table = open_table(X, backend)
         require_same_columns(table, self.count, self.names, owner)
         if self.encoding is None:

@@ -32,7 +32,8 @@ def learn_columns(X: Any, backend: Backend, processes: Processes, *, more_to_com
         more_to_come: Whether later rows may have levels and dates that these lack.
     """
     table = open_table(X, backend)
-    columns = Columns(table.n_columns, names_of(table), survey(table, processes, more_to_come))
+    names = names_of(table)
+    columns = Columns(table.n_columns, names, survey(table, names, processes, more_to_come))
     values = columns.values_of(table)
     is_complete = first_nonfinite(values) is None
     if not is_complete:
@@ -51,7 +52,7 @@ def learn_columns(X: Any, backend: Backend, processes: Processes, *, more_to_com
         if column.kind == "date":
             features += _calendar(owner, values[:, owner], processes, more_to_come)
     if not features:
-        raise ValueError("X has only identifiers and empty columns: there is nothing to learn from.")
+        raise ValueError("X has only identifiers, constant text and gaps: there is nothing to learn from.")
     return replace(columns, encoding=Encoding.of(features)), Matrix(values, table.restore)
 
 

@@ -22,23 +22,22 @@ _IDENTIFIER_SHARE = 0.9
 class _Summary(NamedTuple):
     """What one process has of a column. `counts` has the rows of each text, where the kind is "text"."""
 
-    name: Any
     kind: str
     counts: Counter[str]
     zone: str | None = None
     declared: tuple[str, ...] | None = None
 
 
-def survey(table: Table, processes: Processes, more_to_come: bool) -> dict[int, Column]:
+def survey(table: Table, names: np.ndarray | None, processes: Processes, more_to_come: bool) -> dict[int, Column]:
     """The columns that are not plain numbers, by position. They are the same on every process."""
     everyones = processes.gather((table.n_columns, [_summary(cells, more_to_come) for cells in table.cells]))
     if any(count != table.n_columns for count, _ in everyones):
         raise ValueError(f"The processes have {[count for count, _ in everyones]} columns: give each the same ones.")
     if not any(summaries for _, summaries in everyones):
         return {}
-    all_numbers = [_Summary(position, "number", Counter()) for position in range(table.n_columns)]
+    all_numbers = [_Summary("number", Counter())] * table.n_columns
     by_column = zip(*(summaries or all_numbers for _, summaries in everyones), strict=True)
-    found = {position: _column(summaries, more_to_come) for position, summaries in enumerate(by_column)}
+    found = {j: _column(j if names is None else names[j], parts, more_to_come) for j, parts in enumerate(by_column)}
     return {position: column for position, column in found.items() if column is not NUMBER}
 
 
@@ -46,16 +45,16 @@ def _summary(cells: Cells, more_to_come: bool) -> _Summary:
     # A column of gaps may have any dtype, but that is all there is to go by for the rows to come.
     is_blank = cells.is_empty and not more_to_come
     if cells.kind != "text" and cells.declared is None and not is_blank:
-        return _Summary(cells.name, cells.kind, Counter(), cells.zone)
+        return _Summary(cells.kind, Counter(), cells.zone)
     texts, positions = cells.spelled()
     counts: Counter[str] = Counter()
     for text, times in zip(texts, np.bincount(positions).tolist(), strict=True):
         counts[text] += times
-    return _Summary(cells.name, "text", counts, declared=cells.declared)
+    return _Summary("text", counts, declared=cells.declared)
 
 
-def _column(summaries: tuple[_Summary, ...], more_to_come: bool) -> Column:
-    name, counts = summaries[0].name, sum((summary.counts for summary in summaries), Counter())
+def _column(name: Any, summaries: tuple[_Summary, ...], more_to_come: bool) -> Column:
+    counts = sum((summary.counts for summary in summaries), Counter())
     if any(summary.declared is not None for summary in summaries):
         declared = {level for summary in summaries for level in summary.declared or ()}
         return _category(name, counts, declared if more_to_come else set(), more_to_come)
@@ -88,8 +87,8 @@ def _category(name: Any, counts: Counter[str], declared: set[str], more_to_come:
             f"Column {name!r} of X has only gaps, and the first call of partial_fit fixes what a column is. "
             "Give it a numeric dtype, or a categorical one that lists its levels."
         )
-    is_all_gaps = present == 0 and not declared
-    return Column("category", tuple(sorted(levels))) if levels and not is_all_gaps else Column("unused")
+    is_constant = len(counts) == 1 and not more_to_come
+    return Column("unused") if is_constant or not levels else Column("category", tuple(sorted(levels)))
 
 
 def _zone_of(text: str) -> str | None:

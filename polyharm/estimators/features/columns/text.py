@@ -43,7 +43,7 @@ def spelling(value: Any) -> str | None:
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if isinstance(value, str):
-        text = unicodedata.normalize("NFC", value.strip())
+        text = unicodedata.normalize("NFC", " ".join(value.split()))
         return text.lower() if text.lower() in _TRUTHS else text
     if is_null(value):
         return ""

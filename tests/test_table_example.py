@@ -1,0 +1,49 @@
+"""examples/table.py, on its own table as people save it."""
+
+from argparse import Namespace
+
+import pandas as pd
+import pytest
+
+import polyharm as ph
+from examples.table import read
+
+from .test_project import ROOT, run
+
+SAMPLE = ROOT / "examples" / "rentals.csv"
+TABLE = pd.read_csv(SAMPLE)
+
+
+def read_text(text, folder, **options):
+    (folder / "table.csv").write_text(text, encoding="utf-8")
+    defaults = {"target": "hires", "classes": False, "decimal": ".", "thousands": None, "skip_rows": 0}
+    return read(Namespace(file=folder / "table.csv", **defaults | options))
+
+
+def test_it_saves_a_good_model_and_a_plot(tmp_path):
+    assert float(run("table.py", cwd=tmp_path).split()[-1]) > 0.95
+    model = ph.load(tmp_path / "table.safetensors")
+    assert model.score(TABLE[model.feature_names_in_], TABLE.hires) > 0.95
+    assert (tmp_path / "table.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_spreadsheets_export_is_the_same_table(tmp_path):
+    X, y = read_text(TABLE.to_csv(index=False), tmp_path)
+    exported = "\ufeffHires\n" + TABLE[TABLE.columns[::-1]].to_csv(index=False, sep=";", decimal=",") + ";;;;;;\n"
+    X_again, y_again = read_text(exported, tmp_path, decimal=",", skip_rows=1, target="HIRES")
+    pd.testing.assert_frame_equal(X_again, X, check_dtype=False)
+    assert y_again.tolist() == y.tolist() == TABLE.hires.tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("day,hires\n", "no rows"),
+        ("day,hires\na,1\nb,2\nTotal,3\n", "total"),
+        ('day,hires\na,"1,071"\n', "'1,071'"),
+        ("Title,\nday,hires\na,1\n", "skip-rows"),
+    ],
+)
+def test_a_file_that_would_be_misread_is_refused(text, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        read_text(text, tmp_path)
