@@ -2,6 +2,7 @@ site_name: polyharm
 theme: readthedocs
 nav:
   - Quick start: index.md
+  - Tables: tables.md
   - Choosing settings: settings.md
   - Training by hand: training.md
   - Backends and GPU pipelines: backends.md

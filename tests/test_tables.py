@@ -110,6 +110,13 @@ def test_the_same_values_in_another_form_give_the_same_matrix_to_fit(form):
     np.testing.assert_array_equal(matrix(FORMS[form](TABLE)), matrix(TABLE))
 
 
+@pytest.mark.parametrize("form", ["polars", "pyarrow", "arrow dtypes", "nullable dtypes"])
+def test_a_table_of_nullable_numbers_alone_is_a_plain_matrix(form):
+    numbers = TABLE[["price", "items"]]
+    _, matrix = learn_columns(FORMS[form](numbers), NUMPY, ALONE, more_to_come=False)
+    np.testing.assert_array_equal(matrix.rows, numbers.astype(float), strict=True)
+
+
 def test_lists_and_object_arrays_are_tables_too():
     rows = [[1.5, "a", None], [2.5, "b", True], [np.nan, "a", False]] * 5
     for X in rows, np.array(rows, dtype=object):
@@ -192,7 +199,10 @@ def test_postcodes_that_lost_their_zeros_are_refused():
 
 def test_an_unseen_level_is_like_the_average_and_new_gaps_work(model):
     by_city = [model.predict(LATER.assign(city=city)) for city in CITIES]
-    assert np.abs(model.predict(LATER.assign(city="Bergen")) - np.mean(by_city, axis=0)).mean() < 0.15
+    unseen, columns = LATER.assign(city="Bergen"), model.predictor_.columns
+    assert np.abs(model.predict(unseen) - np.mean(by_city, axis=0)).mean() < 0.3
+    indicators = columns.encode(columns.read(unseen, NUMPY, "Model").rows)[0, columns.owners == 1]
+    assert indicators == pytest.approx(TABLE.city.value_counts(normalize=True).sort_index().to_numpy())
     for name in LATER:
         assert np.abs(model.predict(LATER.assign(**{name: None})) - Y_LATER).mean() < 1.5, name
 

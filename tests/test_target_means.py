@@ -28,7 +28,7 @@ def encoded(table, y, processes=ALONE):
     """The columns and the rows that a fit would start from."""
     columns, matrix = learn_columns(table, NUMPY, processes, more_to_come=False)
     data = Dataset(columns.matrix(matrix.rows), y[:, None], None, NUMPY, processes, lambda rows: rows)
-    return target_means.out_of_fold(target_means.with_lookups(columns, 1), data, 0)
+    return target_means.out_of_fold(target_means.with_lookups(columns, 1), data, np.arange(len(y)))
 
 
 def test_a_model_learns_hundreds_of_levels_and_keeps_them_when_saved(tmp_path):

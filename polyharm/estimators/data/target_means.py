@@ -11,12 +11,13 @@ import numpy as np
 from ...backends.placement import on_host
 from ..features.columns import Columns, EncodedRows
 from ..features.columns.encoding import FEATURE_KINDS, Encoding, Feature
+from ..features.columns.learning import MOST_INDICATORS
 from .dataset import Dataset
 
-#: With fewer levels than this, their indicators say it all.
-LEAST_LEVELS = 20
 _FOLDS = 10
 _MOST_TARGETS = 8
+# An unseen level gets the count that this share of the rows lie below, so the model has met it.
+_RAREST_SHARE = 0.05
 # A level's mean is drawn towards the overall mean as if by this many rows.
 _LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 1.0, 1000.0
 
@@ -39,7 +40,7 @@ def with_lookups(columns: Columns, n_outputs: int) -> Columns:
     assert columns.encoding is not None
     lookups, start = [], 0
     for owner, column in columns.kinds.items():
-        if len(column.levels) >= LEAST_LEVELS:
+        if len(column.levels) > MOST_INDICATORS:  # beside an indicator for every level, they only add noise
             for _ in range(1 + min(n_outputs, _MOST_TARGETS)):
                 lookups.append(Feature("lookup", owner, 0.0, start))
                 start += len(column.levels)
@@ -57,8 +58,8 @@ def out_of_fold(columns: Columns, data: Dataset, group_keys: np.ndarray) -> tupl
         return columns, data
     folds = np.zeros(data.X.shape[0], dtype=np.int64)
     folds[slice(None) if data.rows is None else data.rows] = group_keys % _FOLDS
-    table, matrix = _encoded(columns, data.X.values, folds, data)
-    return replace(columns, encoding=replace(columns.encoding, table=table)), replace(data, X=matrix)
+    encoding, matrix = _encoded(columns, data.X.values, folds, data)
+    return replace(columns, encoding=encoding), replace(data, X=matrix)
 
 
 def apart(training: Dataset, held: Dataset) -> tuple[Dataset, Dataset]:
@@ -70,38 +71,51 @@ def apart(training: Dataset, held: Dataset) -> tuple[Dataset, Dataset]:
     return replace(training, X=matrix), replace(held, X=matrix)
 
 
-def _encoded(columns: Columns, values: np.ndarray, folds: np.ndarray, seen: Dataset) -> tuple[np.ndarray, _OutOfFold]:
-    """The lookup table from the rows that `seen` uses, and the matrix of all the rows."""
+def _encoded(columns: Columns, values: np.ndarray, folds: np.ndarray, seen: Dataset) -> tuple[Encoding, _OutOfFold]:
+    """The encoding with the statistics of the rows that `seen` uses, and the matrix of all the rows."""
     encoding = columns.encoding
     assert encoding is not None
-    used = np.arange(len(values)) if seen.rows is None else seen.rows
+    is_lookup, fills = encoding.is_of_kind("lookup"), encoding.fills.copy()
     weights, targets = _weights_and_targets(seen)
-    is_lookup = encoding.is_of_kind("lookup")
 
     table, by_row, start = [], [], 0
     for owner in dict.fromkeys(encoding.owners[is_lookup].tolist()):
         n_levels = len(columns.kinds[owner].levels)
-        levels = np.nan_to_num(values[:, owner], nan=n_levels).astype(np.int64)  # one more stands for the unlisted
-        listed_weights = weights * (levels[used] < n_levels)
-        sums = seen.total(_sums(levels[used], folds[used], n_levels + 1, listed_weights, targets))
-        totals = sums.sum(axis=0)
-        prior_rows = _prior_rows(totals, seen.total(listed_weights @ targets**2))
-
-        known = totals[levels]
-        known[used] -= sums[folds[used], levels[used]]
-        by_row.append(_statistics(known, prior_rows))
+        of_levels, of_rows = _level_statistics(values[:, owner], n_levels, folds, seen, weights, targets)
+        by_row.append(of_rows)
 
         # After a warm start, a level keeps what it had if that came from more rows.
-        new = _statistics(totals[:n_levels], prior_rows).T
+        new = of_levels.T
         old = encoding.table[start : start + new.size].reshape(new.shape)
         table.append(np.where(new[0] >= old[0], new, old).ravel())
         start += new.size
 
+        count_feature = np.argmax(is_lookup & (encoding.owners == owner))
+        fills[count_feature] = seen.agreed(np.quantile(np.nan_to_num(seen.take(of_rows[:, 0])), _RAREST_SHARE))
+
     kinds, owners = encoding.kinds.copy(), encoding.owners.copy()
     kinds[is_lookup] = FEATURE_KINDS.index("value")
     owners[is_lookup] = columns.count + np.arange(is_lookup.sum())
-    as_given = replace(encoding, kinds=kinds, owners=owners, table=np.zeros(0))
-    return np.concat(table), _OutOfFold(np.hstack([values, *by_row]), as_given, columns, folds)
+    matrix = _OutOfFold(
+        np.hstack([values, *by_row]), Encoding(kinds, owners, fills, encoding.constants), columns, folds
+    )
+    return replace(encoding, fills=fills, table=np.concat(table)), matrix
+
+
+def _level_statistics(
+    values: np.ndarray, n_levels: int, folds: np.ndarray, seen: Dataset, weights: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """One column's statistics (levels, 1 + targets), and those (r, 1 + targets) of each row outside its fold."""
+    used = np.arange(len(values)) if seen.rows is None else seen.rows
+    is_listed = ~np.isnan(values)
+    levels, weights = np.nan_to_num(values).astype(np.int64), weights * is_listed[used]
+    sums = seen.total(_sums(levels[used], folds[used], n_levels, weights, targets))
+    totals = sums.sum(axis=0)
+    prior_rows = _prior_rows(totals, seen.total(weights @ targets**2))
+
+    known = totals[levels]
+    known[used] -= sums[folds[used], levels[used]]
+    return _statistics(totals, prior_rows), np.where(is_listed[:, None], _statistics(known, prior_rows), np.nan)
 
 
 def _weights_and_targets(data: Dataset) -> tuple[np.ndarray, np.ndarray]:

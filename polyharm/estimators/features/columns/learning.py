@@ -17,7 +17,7 @@ from .survey import survey
 from .table import Matrix, open_table
 
 #: A column's commonest levels get an indicator each, if they have enough rows to learn from.
-MOST_INDICATORS = 48
+MOST_INDICATORS = 30
 _LEAST_ROWS_OF_LEVEL, _RARE_SHARE = 5, 0.01
 _MEDIAN_ROWS = 512
 _CHUNK_ELEMENTS = 2**20
