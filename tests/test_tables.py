@@ -140,6 +140,7 @@ def test_lists_and_object_arrays_are_tables_too():
         (["1970-01-01T02:00+01:00"], "date", [3600]),
         (pd.to_datetime([0, None], utc=True).tz_convert(timezone(timedelta(hours=-2))), "date", [-7200, np.nan]),
         (pd.to_datetime(["1970-01-01 05:00"]).tz_localize("America/New_York"), "date", [5 * 3600]),
+        (pd.Series(np.array(["9999-12-31T23"], "M8[s]")).dt.tz_localize("Etc/GMT+5"), "date", [253402297200]),
         ([time(1, 30), time(0, 0, 2)], "duration", [5400, 2]),
         (pd.Series([timedelta(days=-2), None], dtype=object), "duration", [-172800, np.nan]),
     ],
@@ -151,7 +152,21 @@ def test_what_a_column_is_read_as(column, kind, values):
 
 
 @pytest.mark.parametrize(
-    "value", ["1,5", "1,234", "1 234,5", "$12", "12%", "(3.0)", "12 kg", "01/02/2024", "5 Jan 2024", "2024-13-01"]
+    "value",
+    [
+        "1,5",
+        "1,234",
+        "1 234,5",
+        "$12",
+        "12%",
+        "(3.0)",
+        "12 kg",
+        "1.5kg",
+        "USD 2.50",
+        "01/02/2024",
+        "5 Jan 2024",
+        "2024-13-01",
+    ],
 )
 def test_numbers_and_dates_that_need_a_guess_are_named(value):
     with pytest.raises(ValueError, match="Column 'x'") as error:
@@ -200,7 +215,7 @@ def test_postcodes_that_lost_their_zeros_are_refused():
 def test_an_unseen_level_is_like_the_average_and_new_gaps_work(model):
     by_city = [model.predict(LATER.assign(city=city)) for city in CITIES]
     unseen, columns = LATER.assign(city="Bergen"), model.predictor_.columns
-    assert np.abs(model.predict(unseen) - np.mean(by_city, axis=0)).mean() < 0.3
+    assert np.abs(model.predict(unseen) - np.mean(by_city, axis=0)).mean() < 0.15
     indicators = columns.encode(columns.read(unseen, NUMPY, "Model").rows)[0, columns.owners == 1]
     assert indicators == pytest.approx(TABLE.city.value_counts(normalize=True).sort_index().to_numpy())
     for name in LATER:
@@ -329,7 +344,7 @@ def test_a_gap_that_training_never_had_is_the_median():
 
 
 def test_a_mapped_file_with_gaps_is_never_loaded_whole(tmp_path):
-    X, y = gappy(300_000, 60)
+    X, y = gappy(160_000, 120)
     np.save(tmp_path / "X.npy", X)
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
     model = ph.CascadeRegressor(**SMALL | {"max_epochs": 1})

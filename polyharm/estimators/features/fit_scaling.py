@@ -55,7 +55,9 @@ def robust_columns(quantiles: np.ndarray, ranges: np.ndarray) -> Scaling:
     constant_in_sample = typical == 0
     typical = np.where(constant_in_sample, ranges, typical)
     tails = np.where(deviations[-1] > 7 * typical, _WIDTH_HEAVY_TAILS, _WIDTH_LIGHT_TAILS)
-    rate = reciprocal(typical * np.where(floored, _WIDTH_FLOORED, tails))
+    # An indicator stays straight, so that a share between 0 and 1 is a mixture of the two.
+    is_indicator = np.all((quantiles == 0) | (quantiles == 1), axis=0) & ~constant_in_sample
+    rate = reciprocal(typical * np.where(floored & ~is_indicator, _WIDTH_FLOORED, tails))
 
     # The spread is the typical distance between two values that differ. Unlike the standard
     # deviation, it doesn't blow up a rare category or a pixel that is seldom lit.

@@ -46,6 +46,7 @@ def storable_zone(name: str) -> str:
 def on_local_clock(seconds: np.ndarray, zone_name: str) -> np.ndarray:
     """Seconds in UTC -> what a clock in the zone shows, which is what hours and weekdays follow."""
     zone = zone_named(zone_name)
-    quarters, position = np.unique(np.nan_to_num(seconds) // _QUARTER_HOUR, return_inverse=True)
+    within_reach = np.clip(np.nan_to_num(seconds), -1900 * YEAR, 8000 * YEAR)  # Python's years are 1 to 9999
+    quarters, position = np.unique(within_reach // _QUARTER_HOUR, return_inverse=True)
     offsets = [datetime.fromtimestamp(quarter * _QUARTER_HOUR, zone).utcoffset() for quarter in quarters.tolist()]
     return seconds + seconds_of(np.array(offsets, dtype="timedelta64[us]"))[position]

@@ -63,7 +63,8 @@ def _fills_and_gaps(values: Array, is_complete: bool, processes: Processes) -> t
         has_gaps, greatest = _gaps_and_greatest(values)
         typical = np.where(np.isfinite(typical), typical, greatest)  # the sample may have met only gaps
     everyones, gaps = zip(*processes.gather((typical, has_gaps)), strict=True)
-    return np.ma.median(np.ma.masked_invalid(everyones), axis=0).filled(0.0), np.any(gaps, axis=0)
+    agreed = _medians(np.where(np.isfinite(everyones), everyones, np.nan))
+    return np.nan_to_num(agreed, posinf=0.0), np.any(gaps, axis=0)
 
 
 def _medians(values: Array) -> np.ndarray:

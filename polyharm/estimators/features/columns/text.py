@@ -20,9 +20,13 @@ _DURATION = re.compile(r"(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 
 # What people write for a number or a date, including the forms that can't be read without guessing.
 _DIGITS = r"(\d{1,3}([,.'’\s]\d{2,3})*[,.'’\s]\d{3}|\d+)([.,]\d+)?"
-_LIKE_A_NUMBER = re.compile(
-    rf"['(+−$€£¥-]{{0,2}}\s?{_DIGITS}(e[+-]?\d+)?(\s?[%$€£¥)-]|\s[^\W\d]{{1,3}})?", re.IGNORECASE
+_UNIT = r"[^\s\d]{1,3}"
+_NUMBERS = (
+    rf"['(+−$€£¥-]{{0,2}}\s?{_DIGITS}(e[+-]?\d+)?(\s?[%$€£¥)-]|\s{_UNIT})?",
+    # Without a fraction, "12A" and "PC 17" are more likely names.
+    rf"({_UNIT}\s)?-?\d*[.,]\d+({_UNIT})?",
 )
+_LIKE_A_NUMBER = re.compile("|".join(_NUMBERS), re.IGNORECASE)
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAYS = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?",
