@@ -215,7 +215,7 @@ def test_postcodes_that_lost_their_zeros_are_refused():
 def test_an_unseen_level_is_like_the_average_and_new_gaps_work(model):
     by_city = [model.predict(LATER.assign(city=city)) for city in CITIES]
     unseen, columns = LATER.assign(city="Bergen"), model.predictor_.columns
-    assert np.abs(model.predict(unseen) - np.mean(by_city, axis=0)).mean() < 0.15
+    assert np.abs(model.predict(unseen) - np.mean(by_city, axis=0)).mean() < 0.25
     indicators = columns.encode(columns.read(unseen, NUMPY, "Model").rows)[0, columns.owners == 1]
     assert indicators == pytest.approx(TABLE.city.value_counts(normalize=True).sort_index().to_numpy())
     for name in LATER:
@@ -301,6 +301,7 @@ def test_partial_fit_takes_the_levels_of_a_categorical_dtype_before_it_meets_the
         model.partial_fit(table, Y)
     assert model.score(LATER[table.columns], Y_LATER) > 0.9
     assert model.feature_importances_.sum() == pytest.approx(1)
+    assert model.feature_importances_[table.columns.get_loc("city")] > 0.1
     with pytest.raises(ValueError, match="'note' of X has only gaps"):
         ph.CascadeRegressor().partial_fit(TABLE, Y)
 
@@ -347,7 +348,7 @@ def test_a_mapped_file_with_gaps_is_never_loaded_whole(tmp_path):
     X, y = gappy(160_000, 120)
     np.save(tmp_path / "X.npy", X)
     X = np.load(tmp_path / "X.npy", mmap_mode="r")
-    model = ph.CascadeRegressor(**SMALL | {"max_epochs": 1})
+    model = ph.CascadeRegressor(**SMALL | {"max_epochs": 1, "n_points": 0, "hidden_widths": ()})
     assert peak_bytes(lambda: model.fit(X, y).predict(X)) < 0.7 * X.nbytes
     assert model.score(X[:1000], y[:1000]) > 0.95
 

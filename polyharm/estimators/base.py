@@ -21,11 +21,8 @@ from .fitting.one_cascade import fit_one_cascade
 from .fitting.stream import fit_one_pass
 from .fitting.task import FitInterrupted, Task
 from .fitting.warm_start import fit_further
-from .importances import importances
+from .importances import importances, renewed_importances
 from .predictor.fit import Fit
-
-#: The share of the importances that each call of `partial_fit` renews.
-_RENEWED_SHARE = 0.2
 
 
 class CascadeEstimator(FittedModel, ABC):
@@ -123,10 +120,7 @@ class CascadeEstimator(FittedModel, ABC):
         with self._backend_for(X, earlier).scope(own_threads=True):
             task = self._task(X, y, sample_weight, earlier, ALONE, incremental=True, **extra)
             fit = fit_one_pass(task, earlier)
-            shares = importances(fit.predictor, task.data, task.config.seed, quick=True)
-            if earlier and earlier.importances is not None:
-                shares = earlier.importances + _RENEWED_SHARE * (shares - earlier.importances)
-            self.fit_ = replace(fit, importances=shares)
+            self.fit_ = replace(fit, importances=renewed_importances(fit, earlier, task.data, task.config.seed))
         return self
 
     def _backend_for(self, X: Any, earlier: Fit | None) -> Backend:
@@ -178,7 +172,7 @@ class CascadeEstimator(FittedModel, ABC):
 
 
 def _with_importances(fit: Fit, task: Task) -> Fit:
-    return replace(fit, importances=importances(fit.predictor, task.data, task.config.seed, quick=False))
+    return replace(fit, importances=importances(fit.predictor, task.data, task.config.seed))
 
 
 def _require_meaningful_loss(targets: Targets, data: Dataset) -> None:

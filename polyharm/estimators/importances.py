@@ -7,15 +7,19 @@ import numpy as np
 from ..backends import Array, spans
 from .data.dataset import Dataset
 from .features.columns import Columns
+from .predictor.fit import Fit
 from .predictor.predictor import Predictor
 
 _MOST_ROWS = 256
 #: The rows predicted, over all columns. With more columns than `_MOST_SWAPPED`, each would get too few.
 _BUDGET, _MOST_SWAPPED = 8192, 256
 _CHUNK_ELEMENTS = 2**20
+#: After its first calls, `partial_fit` measures at one call in this many: on a small batch it costs half a pass.
+_CALLS_APART = 8
+_RENEWED_SHARE = 0.3
 
 
-def importances(predictor: Predictor, data: Dataset, seed: int, *, quick: bool) -> np.ndarray:
+def importances(predictor: Predictor, data: Dataset, seed: int, *, quick: bool = False) -> np.ndarray:
     """(count,): each column's share of the mean squared change in the outputs, when it is taken from another row.
 
     With `quick`, or very many columns, the change is taken to first order, which needs one gradient for them all.
@@ -32,6 +36,16 @@ def importances(predictor: Predictor, data: Dataset, seed: int, *, quick: bool) 
     changes = data.agreed(changes)
     total = changes.sum()
     return changes / total if 0 < total < np.inf else np.full(columns.count, 1 / columns.count)
+
+
+def renewed_importances(fit: Fit, earlier: Fit | None, data: Dataset, seed: int) -> np.ndarray:
+    """A running average over the calls of `partial_fit`, each of which adds one epoch to the history."""
+    before, calls = earlier.importances if earlier else None, len(fit.history)
+    is_due = calls <= _CALLS_APART or calls % _CALLS_APART == 0
+    if before is not None and (not is_due or len(data) == 1):
+        return before
+    measured = importances(fit.predictor, data, seed, quick=True)
+    return measured if before is None else before + _RENEWED_SHARE * (measured - before)
 
 
 def _swapped_changes(predictor: Predictor, rows: Array, others: Array, columns: Columns) -> np.ndarray:
