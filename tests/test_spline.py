@@ -130,12 +130,12 @@ def test_many_points_get_patches_that_save_and_load(rng, tmp_path):
     rows, values = regression(9000, 2, 2)
     model = ph.PolyharmonicSpline().fit(rows, values)
     assert model.predictor_.terms[0].function.kind == "patches"
-    assert_close(model.predict(rows), values, 1e-8)
+    assert_close(model.predict(np.r_[rows, rows]), np.r_[values, values], 1e-8)  # enough rows to be reordered
     ph.save(model, tmp_path / "spline")
     answers = [each.predict(QUERIES, return_std=True) for each in (model, ph.load(tmp_path / "spline"))]
     assert np.array_equal(*answers)
-    with pytest.raises(ValueError, match="NaN or infinity in column 1, row 1"):
-        model.predict([[0, 0], [0, np.nan]])
+    with pytest.raises(ValueError, match="NaN or infinity in column 1, row 18000"):
+        model.predict(np.r_[rows, rows, [[0, np.nan]]])
 
 
 def test_too_many_points_in_many_columns_are_refused(rng):

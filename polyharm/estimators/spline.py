@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.metrics import r2_score
 from .._checks import one_of
 from ..backends import Array, Backend, backend_of, home_of
 from ..backends.placement import on_host
-from ..splines import KERNELS, Spline, fit_spline
+from ..splines import KERNELS, PatchSpline, Spline, fit_spline, in_compact_order
 from .calibration.spline_deviation import SplineDeviation
 from .data.inputs import choose_backend, read_real_targets, read_weights, require_targets
 from .data.scores import RegressorScore
@@ -24,6 +25,8 @@ from .predictor.terms import SplineTerm
 
 #: A larger miss, over the standard deviation of y, gets a warning.
 _WARNED_MISS = 1e-5
+#: The predictor may cut more rows than this into chunks.
+_MANY_ROWS = 16_384
 
 
 class PolyharmonicSpline(RegressorScore, FittedModel):
@@ -134,16 +137,15 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
         return predictions, deviations
 
     def _answer(self, X: Any, method: Callable[[Predictor, Array], Array]) -> Array:
-        if not self._is_complex:
-            return super()._answer(X, method)
+        def answer(predictor: Predictor, rows: Array) -> Array:
+            if isinstance(predictor.terms[0].function, PatchSpline) and rows.shape[0] > _MANY_ROWS:
+                predictor.columns.require_finite(rows)  # while a bad row still has its own number
+                results = in_compact_order(partial(method, predictor), rows, predictor.backend)
+            else:
+                results = method(predictor, rows)
+            return _joined_parts(results, predictor.backend) if self._is_complex else results
 
-        def joined(predictor: Predictor, rows: Array) -> Array:
-            xp, parts = predictor.backend.xp, method(predictor, rows)
-            with predictor.backend.scope():
-                parts = xp.astype(parts, xp.complex128)
-                return parts[:, 0::2, ...] + 1j * parts[:, 1::2, ...]
-
-        return super()._answer(X, joined)
+        return super()._answer(X, answer)
 
     def vjp(self, X: Any) -> tuple[Array, Callable[[Any], Array]]:
         """The outputs, and a function from a gradient by them to the gradient (r, n) by X. They must be real."""
@@ -167,6 +169,13 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
 def _parts(values: np.ndarray) -> np.ndarray:
     """Complex values (k,) or (k, s) -> (k, 2 s): each one's real part, then its imaginary part."""
     return np.stack([values.real, values.imag], axis=-1).reshape(len(values), -1)
+
+
+def _joined_parts(parts: Array, backend: Backend) -> Array:
+    """The inverse of `_parts`, for results (r, 2 s, ...) on the backend."""
+    with backend.scope():
+        parts = backend.xp.astype(parts, backend.xp.complex128)
+        return parts[:, 0::2, ...] + 1j * parts[:, 1::2, ...]
 
 
 def _read_values(y: Any, n_rows: int, backend: Backend) -> tuple[np.ndarray, bool, bool]:

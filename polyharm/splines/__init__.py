@@ -6,6 +6,7 @@ from .kernels import KERNELS, RadialKernel
 from .patches import PatchSpline
 from .records import spline_from
 from .spline import Spline
+from .tiles import in_compact_order
 
 __all__ = [
     "KERNELS",
@@ -16,5 +17,6 @@ __all__ = [
     "fit_exact",
     "fit_spline",
     "held_out_residuals",
+    "in_compact_order",
     "spline_from",
 ]

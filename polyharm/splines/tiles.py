@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backends import Array, Backend, spans
+from ..backends import Array, Backend, home_of, spans
 from .blending import blend
 from .grids import compact_order, places_in
 from .tree import Cover
@@ -51,6 +51,21 @@ def blended(jobs: list[Job], rows: Array, order: int, cover: Cover, backend: Bac
         return _blended_slab(jobs, backend.take_rows(rows, chosen), host.take(chosen, axis=0), order, cover, backend)
 
     return backend.take_rows(backend.join_rows(slab, slabs, cost=10.0 * backend.chunk_elements), places_in(ranked))
+
+
+def in_compact_order(function: Callable[[Array], Array], rows: Array, backend: Backend) -> Array:
+    """``function(rows)``, for a function that works through finite rows (r, n) in chunks, on the host or the backend.
+
+    It is given them in an order in which each chunk lies close together. A chunk then meets few patches, and each
+    patch is gathered, or factorised, for a few chunks and not for all.
+    """
+    home = home_of(rows)
+    with home.scope():
+        order = compact_order(home.to_host(rows), 1 + rows.shape[0] // 1024)
+        ordered = home.take_rows(rows, order)
+    results = function(ordered)
+    with backend.scope():
+        return backend.take_rows(results, places_in(order))
 
 
 def _blended_slab(jobs: list[Job], rows: Array, host: np.ndarray, order: int, cover: Cover, backend: Backend) -> Array:
