@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..backends import Backend
+from ..backends import Array, Backend
 from ..training.processes import ALONE, Processes
 from .data import target_means
 from .data.dataset import Dataset, Given
+from .data.gradients import read_gradients
 from .data.grouping import row_keys
 from .data.hashes import group_hashes
 from .data.inputs import choose_backend, read_weights, require_targets
@@ -39,7 +40,7 @@ class CascadeEstimator(FittedModel, ABC):
 
     @property
     def history_(self) -> list[dict[str, float]]:
-        """The training history of `cascade_`, as `Result.history`."""
+        """The history of a cascade that the fit trained, as `Result.history`. It is empty if it needed none."""
         return self._fit.history
 
     @property
@@ -95,6 +96,11 @@ class CascadeEstimator(FittedModel, ABC):
             validation: (X, y) or (X, y, sample_weight) to validate on, instead of rows held out of X.
             processes: A `polyharm.distributed.Processes`, when each of several has its own rows.
         """
+        return self._fit_with(X, y, sample_weight, groups, validation, processes, gradients=None)
+
+    def _fit_with(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, validation: Any, processes: Processes, gradients: Any
+    ) -> Self:
         if groups is not None and validation is not None:
             raise ValueError("groups says how to hold rows out of X, and validation replaces those: give only one.")
         earlier = vars(self).get("fit_") if self.warm_start else None
@@ -102,6 +108,8 @@ class CascadeEstimator(FittedModel, ABC):
             task = self._task(X, y, sample_weight, earlier, processes, incremental=False, groups=groups)
             if validation is not None:
                 task = replace(task, validation=self._validation_rows(task, validation))
+            if gradients is not None:
+                task = replace(task, gradients=_gradients_for(task, gradients))
             try:
                 fit = self._fit_of(task, earlier)
             except FitInterrupted as interruption:
@@ -169,6 +177,15 @@ class CascadeEstimator(FittedModel, ABC):
         rows = task.columns.read(X, task.backend, type(self).__name__).rows
         weights = read_weights(sample_weight, rows.shape[0], task.backend)
         return task.targets.dataset(Given(task.columns.matrix(rows), y, weights, task.backend, task.data.processes))
+
+
+def _gradients_for(task: Task, gradients: Any) -> Array:
+    if task.config.wants_plain_cascade:
+        raise ValueError(
+            "gradients are for the default fit, and warm_start or a parameter of the cascade asks for one on "
+            "mini-batches. Leave those alone, or use polyharm.train(..., gradients=)."
+        )
+    return read_gradients(gradients, task.data.X.shape[0], task.columns, task.targets.output_map, task.backend)
 
 
 def _with_importances(fit: Fit, task: Task) -> Fit:

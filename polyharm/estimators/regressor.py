@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from ..backends import Backend
 from ..training.losses import Squared
+from ..training.processes import ALONE, Processes
 from .base import CascadeEstimator
 from .data.dataset import Dataset, Given
 from .data.scores import RegressorScore
@@ -54,6 +55,26 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
     ) -> None:
         self._keep_parameters(locals())
 
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        gradients: Any = None,
+        groups: Any = None,
+        validation: Any = None,
+        processes: Processes = ALONE,
+    ) -> Self:
+        """Fit the model. The other arguments, and what a failure or Ctrl-C leaves, are as for the classifier.
+
+        Args:
+            y: The targets, (rows,) or (rows, s).
+            gradients: The derivatives of y by X in their own units, shaped like ``jacobian(X)``, with NaN for
+                those that are unknown. A column that disagrees badly with y is named in a warning.
+        """
+        return self._fit_with(X, y, sample_weight, groups, validation, processes, gradients)
+
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Make one pass over these rows. The first call fixes the scaling of X and y."""
         return self._one_pass(X, y, sample_weight)
@@ -67,12 +88,8 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         return fit_regression(task)
 
     def _known_targets(self, config: Config) -> RealTargets:
-        return RealTargets(config.loss or Squared(), replace(self.predictor_.output_map, basis=None))
+        return RealTargets(config.loss or Squared(), replace(self.predictor_.output_map, basis=None, variance_map=None))
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predictions shaped like y, and if `return_std`, each one's standard deviation, noise included.
-
-        The deviation is a linearised Laplace approximation on a subset of the training rows,
-        calibrated on the validation rows.
-        """
+        """Predictions shaped like y, and if `return_std`, each one's standard deviation, noise included."""
         return self._predictions(X, return_std)

@@ -18,6 +18,7 @@ _FIRST_EVALUATIONS, _SECOND_EVALUATIONS = 50, 12
 _FIRST_SMOOTHING = 5e-3
 # Values are taken to be exact unless noise lowers the deviance by this much.
 _EVIDENCE_FOR_NOISE = 4.0
+_NEGLIGIBLE_NOISE, _CLEAR_NOISE = 0.05, 0.6
 _MOST_SHEARED = 12
 # What a shear must lower the deviance by, for each pair of columns.
 _EVIDENCE_FOR_SHEAR = 1.5
@@ -36,7 +37,8 @@ def choose_setting(
     """The best setting for `data`, whose points must be in random order.
 
     Args:
-        kernels: Those to choose among. Each starts from the last one's result, so list similar ones together.
+        kernels: Those to choose among. Each starts from the last one's result, so list similar ones together,
+            and the roughest last.
         geometry: Where to start.
         smoothing: A fixed one, or None to learn it. The result is then 0 unless there is evidence of noise.
         shears: Whether to try a shear.
@@ -58,6 +60,8 @@ def choose_setting(
     best = _best(entrants, more)
     if shears:
         best = _sheared(best, few, more, free)
+    if free.smoothing and free.metric:
+        best = _rough_instead_of_noisy(best, kernels[-1], few, more)
     if data.size > more.size:
         best = best.judged(data)
     return _settle_smoothing(best, data) if free.smoothing else best
@@ -110,6 +114,24 @@ def _sheared(setting: Setting, few: Observations, more: Observations, free: Free
     if more.size > few.size:
         sheared = tune(more, sheared, free, _SECOND_EVALUATIONS)
     return sheared if sheared.cost + _EVIDENCE_FOR_SHEAR * n_pairs < setting.cost else setting
+
+
+def _rough_instead_of_noisy(setting: Setting, kernel: RadialKernel, few: Observations, more: Observations) -> Setting:
+    """Kinks look like slight noise to a smooth kernel. A rough `kernel` with no smoothing may explain them as well."""
+    if kernel.default_degree != setting.degree or not _NEGLIGIBLE_NOISE < _noise_share(setting, more) < _CLEAR_NOISE:
+        return setting
+    free = Free(smoothing=False, sheared=np.asarray(setting.geometry.shear.any(axis=0)))
+    rough = _tuned(few, replace(setting, kernel=kernel, smoothing=0.0), free, is_first=False)
+    if more.size > few.size:
+        rough = tune(more, rough, free, _SECOND_EVALUATIONS)
+    return rough if rough.cost < setting.cost + _EVIDENCE_FOR_NOISE + 0.01 * more.size else setting
+
+
+def _noise_share(setting: Setting, data: Observations) -> float:
+    """The noise's share of the leave-one-out variance."""
+    likelihood, xp = setting.likelihood(data), data.backend.xp
+    _, variances = likelihood.system.leave_one_out(likelihood.radial)
+    return float(xp.mean(setting.smoothing * data.looseness / variances))
 
 
 def _settle_smoothing(setting: Setting, data: Observations) -> Setting:

@@ -61,6 +61,12 @@ class Setting:
     smoothing: float
     cost: float = math.inf
 
+    @property
+    def n_numbers(self) -> int:
+        """About how many numbers were learned."""
+        geometry = self.geometry
+        return int(geometry.relevant.sum() + geometry.bendable.sum() + np.count_nonzero(geometry.shear))
+
     def likelihood(self, data: Observations) -> Likelihood:
         """The spline's system on `data`, solved."""
         basis = Basis(self.geometry.apply(data.points, data.backend), self.kernel, self.degree, data.backend)

@@ -14,14 +14,14 @@ Z_90 = 1.6449
 
 @dataclass(frozen=True, eq=False)
 class Deviation(ABC):
-    """The standard deviation of a predictor's errors, in units of its output map's scale."""
+    """The standard deviation of a predictor's errors, in the units of its terms' sum."""
 
     #: What its records are called.
     kind: ClassVar[str]
 
     @abstractmethod
     def bind(self, terms: Sequence[Term]) -> Callable[[Array], Array]:
-        """The function from a chunk of rows (r, n) to deviations (r, s), for the predictor with these terms."""
+        """The function from a chunk of rows (r, n) to deviations (r, m), for the predictor with these terms."""
 
     def to(self, backend: Backend) -> Self:
         """A copy for a predictor on another backend, which shares no cache with this one."""

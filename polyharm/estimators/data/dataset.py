@@ -13,6 +13,7 @@ from ...training.clustering import sample_rows
 from ...training.data.arrays import ArraySource
 from ...training.processes import Processes
 from ..features.columns import EncodedRows
+from ..features.fit_scaling import real_ranges
 from ..features.scaling import Scaling, working_dtype
 
 _CHUNK_ELEMENTS = 2**20
@@ -144,6 +145,10 @@ class Dataset:
             found += [home.to_host(home.xp.min(rows, axis=0)), home.to_host(home.xp.max(rows, axis=0))]
         everyones = np.concat(self.processes.gather(np.array(found, dtype=np.float64)))
         return everyones.min(axis=0), everyones.max(axis=0)
+
+    def ranges(self) -> np.ndarray:
+        """Each column's range over the rows in use, or 0 if it is constant but for rounding."""
+        return real_ranges(*self.extremes(), next(self.pieces(self.X)))
 
     def source(self, cascade: Cascade, scaling: Scaling, **options: Any) -> ArraySource:
         """These rows as the training loop's source of batches."""

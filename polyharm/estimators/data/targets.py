@@ -48,7 +48,18 @@ class RealTargets:
             raise ValueError(f"y has {data.y.shape[1]} columns, and the model has {n_outputs} targets.")
         offset = backend.asarray(self.output_map.offset, "float64")
         scale = backend.asarray(self.output_map.scale, "float64")
-        return replace(data, encode=lambda rows: (backend.asarray(rows, "float64") - offset) / scale)
+        projection = None if self.output_map.basis is None else self.projection(backend)
+
+        def encode(rows: Array) -> Array:
+            standardised = (backend.asarray(rows, "float64") - offset) / scale
+            return standardised if projection is None else standardised @ projection
+
+        return replace(data, encode=encode)
+
+    def projection(self, backend: Backend) -> Array:
+        """(s, m), from standardised targets to the components that the output map's basis mixes."""
+        assert self.output_map.basis is not None
+        return backend.asarray(np.linalg.pinv(self.output_map.basis), "float64")
 
     def dataset(self, given: Given) -> Dataset:
         """Checked features with the user's y."""

@@ -4,17 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...model import Cascade
 from ..calibration.deviation import Deviation
 from ..calibration.fit_deviation import fit_deviation
 from ..calibration.laplace import LaplaceDeviation
 from ..calibration.probabilities import fit_logits
 from ..data.seen import Seen
 from ..data.splits import Folds, HeldOut
+from ..features.fit_scaling import unit_factor
+from ..features.scaling import Scaling
 from ..predictor.fit import Fit, Progress
 from ..predictor.output_map import OutputMap
 from ..predictor.predictor import Predictor
+from ..predictor.terms import CascadeTerm
 from .candidate import Candidate
 from .task import Task
+
+_IDLE_WIDTH, _IDLE_SAMPLE_ROWS = 12, 256
 
 
 def concluded(task: Task, folds: Folds, model: Candidate, deviation: Deviation | None = None) -> Fit:
@@ -22,7 +28,18 @@ def concluded(task: Task, folds: Folds, model: Candidate, deviation: Deviation |
     predictor = Predictor(task.columns, model.terms, task.targets.output_map, deviation, task.targets.classes)
     if deviation is None:
         predictor = _calibrated(predictor, task, folds, model)
+    if not predictor.cascade_terms:
+        predictor = replace(predictor, terms=(*predictor.terms, _idle_cascade(task, predictor.terms[0].scaling)))
     return Fit(predictor, model.settings, model.history, _progress(task, folds, model))
+
+
+def _idle_cascade(task: Task, scaling: Scaling) -> CascadeTerm:
+    """A cascade that still gives zero, so that every model has values for torch to train. Predictions skip it."""
+    backend, dtype = task.backend, task.config.dtype
+    rows, _ = task.data.sample(_IDLE_SAMPLE_ROWS, np.random.default_rng(0))
+    scaling = task.data.agreed(scaling.mixed(unit_factor(backend, scaling.apply(rows, backend, "float64"), 1.0)))
+    widths = [scaling.n_outputs, _IDLE_WIDTH, task.n_outputs]
+    return CascadeTerm(scaling, Cascade.from_widths(widths, outputs="shared", dtype=dtype, backend=backend))
 
 
 def _calibrated(predictor: Predictor, task: Task, folds: Folds, model: Candidate) -> Predictor:

@@ -1,19 +1,133 @@
-"""The regressor's default fit."""
+"""The regressor's default fit: which candidates are worth their time, and their blend."""
 
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...splines.grids import MOST_COLUMNS
+from ..calibration.process import Posterior, ProcessDeviation
+from ..data.splits import Folds
 from ..predictor.fit import Fit
 from .blend import blend
+from .candidate import Candidate
+from .components import with_components, with_variance_map
 from .conclusion import concluded
 from .linear import linear_candidate
 from .members import mini_batch_candidate
 from .one_cascade import fit_one_cascade
-from .task import Task
+from .surrogate.limits import folds_to_converge_on, most_points, obstacle_to_surrogate
+from .surrogate.merging import merged
+from .surrogate.surrogate import Surrogate
+from .task import FitInterrupted, Task
 from .validation import folds_for
+
+# Noise and errors are in the targets' spreads. Below the first, mini-batches stall far above what convergence
+# reaches. Above the second, converging only fits the noise.
+_CLEAN, _NOISY = 0.05, 0.3
+# On many rows, cascades are converged too if mini-batches come this close.
+_PROMISING = 0.2
+_PROBE_POINTS, _MISS_ROWS = 900, 500
+
+
+@dataclass(frozen=True)
+class _Offers:
+    """Candidates on common folds, and where a deviation can come from if a spline carries the blend."""
+
+    folds: Folds
+    candidates: list[Candidate]
+    posteriors: list[Posterior] = field(default_factory=list)
+
+    def plus(self, *candidates: Candidate) -> "_Offers":
+        return replace(self, candidates=[*self.candidates, *candidates])
+
+    @property
+    def least_error(self) -> float:
+        """The best candidate's held-out error, over the targets' spread."""
+        return min(_error(candidate, self.folds) for candidate in self.candidates)
 
 
 def fit_regression(task: Task) -> Fit:
     """The blend of the candidates that pay on the held-out rows."""
+    plain, task = task, with_components(task)
     folds = folds_for(task)
+    obstacle = obstacle_to_surrogate(task, folds)
+    if obstacle and task.gradients is not None:
+        raise ValueError(f"gradients can't be used {obstacle}.")
     if not folds.n_held:
-        return fit_one_cascade(task)
-    candidates = [linear_candidate(task, folds), mini_batch_candidate(task, folds)]
-    return concluded(task, folds, blend(candidates, folds))
+        return fit_one_cascade(plain)
+    if obstacle:
+        offers = _Offers(folds, [linear_candidate(task, folds), mini_batch_candidate(task, folds)])
+    elif len(task.data) <= most_points(task):
+        offers = _on_few_rows(task, folds)
+    else:
+        offers = _on_many_rows(task, folds)
+    return _concluded(task, offers, plain)
+
+
+def _on_few_rows(task: Task, usual_folds: Folds) -> _Offers:
+    """An exact spline of all rows says how noisy they are, and that decides how cascades are trained."""
+    folds = folds_to_converge_on(task, usual_folds)
+    surrogate = Surrogate.of(task, folds, most_points(task))
+    converges = surrogate.least_noise < _NOISY or task.gradients is not None
+    if not converges:
+        folds = usual_folds
+        surrogate = surrogate.on(folds)
+    offers = _Offers(folds, [surrogate.spline()], surrogate.posteriors())
+    if converges:
+        offers = _with_converged(task, offers, surrogate)
+    linear = linear_candidate(task, folds)
+    # A share of any other model would keep the blend from passing through exact runs.
+    if not surrogate.is_exact or _error(linear, folds) < offers.least_error:
+        offers = offers.plus(linear)
+    if surrogate.most_noise > _CLEAN:
+        offers = offers.plus(mini_batch_candidate(task, folds))
+    return offers
+
+
+def _on_many_rows(task: Task, folds: Folds) -> _Offers:
+    """A spline of a sample says whether the targets are smooth. If they may not be, mini-batches go first."""
+    probe = Surrogate.of(task, folds, min(_PROBE_POINTS, most_points(task)), probes=True)
+    is_smooth = probe.error < _CLEAN or task.gradients is not None
+    offers = _Offers(folds, [linear_candidate(task, folds)])
+    if not is_smooth:
+        offers = offers.plus(mini_batch_candidate(task, folds))
+    if probe.n_columns <= MOST_COLUMNS:
+        candidate, posteriors = probe.patches()
+        offers = replace(offers.plus(candidate), posteriors=posteriors)
+    if is_smooth or offers.least_error < _PROMISING:
+        surrogate = Surrogate.of(task, folds, most_points(task)) if is_smooth else probe
+        offers = replace(offers.plus(surrogate.spline()), posteriors=offers.posteriors or surrogate.posteriors())
+        offers = _with_converged(task, offers, surrogate)
+    return offers
+
+
+def _with_converged(task: Task, offers: _Offers, surrogate: Surrogate) -> _Offers:
+    try:
+        return offers.plus(*surrogate.cascades(offers.least_error))
+    except KeyboardInterrupt:
+        raise FitInterrupted(None, _concluded(task, offers)) from None
+
+
+def _error(candidate: Candidate, folds: Folds) -> float:
+    squares = np.average((candidate.held_out - folds.targets) ** 2, axis=0, weights=folds.weights)
+    return float(np.sqrt(squares.sum() / (folds.targets.var(axis=0).sum() or 1.0)))
+
+
+def _concluded(task: Task, offers: _Offers, plain: Task | None = None) -> Fit:
+    """The calibrated blend. `plain` is the task before its targets became components."""
+    folds, model = offers.folds, blend(offers.candidates, offers.folds)
+    history = model.history or max((candidate.history for candidate in offers.candidates), key=len)
+    model = replace(model, terms=merged(model.terms), history=history)
+    deviation = None
+    if offers.posteriors and (model.member is None or model.settings["blend"]["mini_batches"] < 0.5):
+        errors = folds.targets - model.held_out
+        deviation = ProcessDeviation.fit(offers.posteriors, errors, _misses(task, model))
+    fit = concluded(task, folds, model, deviation)
+    return fit if plain is None else with_variance_map(fit, plain, folds, model)
+
+
+def _misses(task: Task, model: Candidate) -> np.ndarray:
+    """The median squared error (m,) on some of the rows that the model was fitted to."""
+    rows, y = task.data.sample(_MISS_ROWS, np.random.default_rng(0))
+    misses = task.data.encode(y) - sum(term.outputs(rows, "float64") for term in model.terms)
+    return np.median(task.backend.to_host(misses) ** 2, axis=0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...backends import Backend
+from ...backends import Array, Backend
 from ...errors import TrainingInterrupted
 from ...training import Result
 from ...training.losses import Loss
@@ -27,6 +27,7 @@ class Task:
         data: The rows to learn from.
         keys: Their hashes, which say which of them belong together.
         validation: The user's own rows to validate on.
+        gradients: (rows of X, s, n), the encoded targets' known derivatives, with NaN for the others.
     """
 
     config: Config
@@ -35,6 +36,7 @@ class Task:
     data: Dataset
     keys: RowKeys
     validation: Dataset | None = None
+    gradients: Array | None = None
 
     @property
     def backend(self) -> Backend:
@@ -43,8 +45,8 @@ class Task:
 
     @property
     def n_outputs(self) -> int:
-        """s."""
-        return self.targets.output_map.n_outputs
+        """The number of encoded targets, which the terms sum to."""
+        return self.targets.output_map.n_sums
 
     def with_config(self, **changes: Any) -> "Task":
         """This task with other parameters."""
@@ -72,6 +74,6 @@ class FitInterrupted(TrainingInterrupted):
         fit: The best model so far.
     """
 
-    def __init__(self, result: Result, fit: Fit) -> None:
+    def __init__(self, result: Result | None, fit: Fit) -> None:
         super().__init__(result)
         self.fit = fit

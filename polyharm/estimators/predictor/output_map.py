@@ -19,6 +19,7 @@ class OutputMap:
         flat: Whether the one output is given without its axis.
         dtype: The results' dtype for float32 rows. Wider rows get float64.
         basis: (m, s), in NumPy, where many targets are mixtures of a few components. None is the identity.
+        variance_map: (m + 1, s), with a basis. It takes the sums' variances, and 1, to those of the mixtures.
     """
 
     scale: np.ndarray
@@ -26,12 +27,15 @@ class OutputMap:
     flat: bool
     dtype: str
     basis: np.ndarray | None = None
+    variance_map: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.scale.ndim != 1 or self.scale.shape != self.offset.shape or self.dtype not in ("float32", "float64"):
             raise ValueError("An output map's scale, offset and dtype don't match.")
         if self.basis is not None and self.basis.shape[1:] != self.scale.shape:
             raise ValueError("An output map's basis doesn't match its scale.")
+        if self.variance_map is not None and self.variance_map.shape != (self.n_sums + 1, self.n_outputs):
+            raise ValueError("An output map's variance map doesn't match its basis.")
 
     @property
     def n_outputs(self) -> int:
@@ -66,6 +70,17 @@ class OutputMap:
         if changes.ndim == 2:
             return changes * linear
         return changes * backend.xp.reshape(linear, (-1,) + (1,) * (changes.ndim - 2))
+
+    def deviations(self, of_sums: Array, backend: Backend) -> Array:
+        """The sums' standard deviations (r, m) -> the outputs' (r, s), in float64."""
+        scale = backend.asarray(self.scale, "float64")
+        if self.basis is None:
+            return of_sums * scale
+        variance_map = self.variance_map
+        if variance_map is None:
+            variance_map = np.vstack([self.basis**2, np.zeros(self.n_outputs)])
+        placed = backend.asarray(variance_map, "float64")
+        return backend.xp.sqrt((of_sums * of_sums) @ placed[:-1, :] + placed[-1, :]) * scale
 
     def pull_back(self, cotangent: Array, backend: Backend) -> Array:
         """A gradient (r, s) by the outputs -> the gradient (r, m) by the sums, in float64."""

@@ -12,6 +12,7 @@ from ...backends import Array, Backend, cached_property, get_backend, spans
 from ..calibration.deviation import Deviation
 from ..calibration.laplace import LaplaceDeviation
 from ..calibration.package_deviation import PackageDeviation
+from ..calibration.process import ProcessDeviation
 from ..calibration.spline_deviation import SplineDeviation
 from ..features.columns import Columns, by_own_columns, with_gaps
 from ..features.scaling import working_dtype
@@ -20,7 +21,7 @@ from .term import Term
 from .terms import TERMS, CascadeTerm
 
 _DEVIATIONS: dict[str, type[Deviation]] = {
-    cls.kind: cls for cls in (LaplaceDeviation, PackageDeviation, SplineDeviation)
+    cls.kind: cls for cls in (LaplaceDeviation, PackageDeviation, ProcessDeviation, SplineDeviation)
 }
 _FEWEST_CHUNK_ROWS = 64
 
@@ -61,23 +62,32 @@ class Predictor:
         """The terms that are cascades."""
         return [term for term in self.terms if isinstance(term, CascadeTerm)]
 
+    @cached_property
+    def _working_terms(self) -> list[Term]:
+        with self.backend.scope():
+            return [term for term in self.terms if not term.is_zero] or [self.terms[0]]
+
     def outputs(self, rows: Array) -> Array:
         """A regressor's predictions or a classifier's logits, (r, s)."""
         dtype = working_dtype(rows, "float32")
 
         def chunk(part: Array) -> Array:
-            sums = _total(term.outputs(part, self._sum_dtype(dtype)) for term in self.terms)
+            sums = _total(term.outputs(part, self._sum_dtype(dtype)) for term in self._working_terms)
             return self.output_map.apply(sums, self.backend, self._result_dtype(dtype))
 
         return self._over_chunks(rows, chunk)
 
     def jacobian(self, rows: Array) -> Array:
         """The outputs' derivatives by the rows, (r, s, n)."""
-        return self._stretched(rows, lambda part, dtype: _total(t.jacobian(part, dtype) for t in self.terms), order=1)
+        return self._stretched(
+            rows, lambda part, dtype: _total(t.jacobian(part, dtype) for t in self._working_terms), order=1
+        )
 
     def hessian(self, rows: Array) -> Array:
         """The outputs' second derivatives by the rows, (r, s, n, n)."""
-        return self._stretched(rows, lambda part, dtype: _total(t.hessian(part, dtype) for t in self.terms), order=2)
+        return self._stretched(
+            rows, lambda part, dtype: _total(t.hessian(part, dtype) for t in self._working_terms), order=2
+        )
 
     def deviations(self, rows: Array) -> Array:
         """The standard deviation (r, s) of the outputs' errors, noise included."""
@@ -88,8 +98,12 @@ class Predictor:
             )
         backend, dtype = self.backend, self._result_dtype(working_dtype(rows, "float32"))
         with backend.scope():
-            deviation, scale = self.deviation.bind(self.terms), backend.asarray(self.output_map.scale, "float64")
-        return self._over_chunks(rows, lambda part: backend.asarray(deviation(part) * scale, dtype), width=4)
+            deviation = self.deviation.bind(self.terms)
+
+        def chunk(part: Array) -> Array:
+            return backend.asarray(self.output_map.deviations(deviation(part), backend), dtype)
+
+        return self._over_chunks(rows, chunk, width=4)
 
     def vjp(self, rows: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The outputs (r, s), and a function from a gradient by them to the gradient (r, n) by the rows."""
@@ -115,7 +129,7 @@ class Predictor:
         backend, dtype = self.backend, working_dtype(matrix, "float32")
         sum_dtype, result_dtype = self._sum_dtype(dtype), self._result_dtype(dtype)
         largest = float(np.max(np.abs(self.output_map.scale))) or 1.0  # kept out of float32's way
-        parts, pullbacks = zip(*(term.vjp(matrix, sum_dtype) for term in self.terms), strict=True)
+        parts, pullbacks = zip(*(term.vjp(matrix, sum_dtype) for term in self._working_terms), strict=True)
 
         def pullback(cotangent: Array) -> Array:
             with backend.scope():
@@ -126,7 +140,7 @@ class Predictor:
 
     @cached_property
     def _least_dtype(self) -> str:
-        return "float32" if all(term.dtype == "float32" for term in self.terms) else "float64"
+        return "float32" if all(term.dtype == "float32" for term in self._working_terms) else "float64"
 
     def _sum_dtype(self, rows_dtype: str) -> str:
         return "float64" if rows_dtype == "float64" else self._least_dtype
@@ -146,12 +160,14 @@ class Predictor:
 
     @cached_property
     def _chunk_rows(self) -> int:
-        widest_scaling = max(term.scaling.n_features for term in self.terms)
-        return min(4 * self.backend.chunk_elements // widest_scaling, *(term.chunk_rows for term in self.terms))
+        widest_scaling = max(term.scaling.n_features for term in self._working_terms)
+        return min(
+            4 * self.backend.chunk_elements // widest_scaling, *(term.chunk_rows for term in self._working_terms)
+        )
 
     @cached_property
     def _row_cost(self) -> float:
-        return max(term.row_cost for term in self.terms)
+        return max(term.row_cost for term in self._working_terms)
 
     def _over_chunks(self, rows: Array, function: Callable[[Array], Array], width: int = 1, order: int = 0) -> Array:
         """Join a `function` of the matrix over chunks of the rows.

@@ -53,6 +53,11 @@ class Term(ABC):
         return "float64"
 
     @property
+    def is_zero(self) -> bool:
+        """Whether it is known to give zero everywhere."""
+        return False
+
+    @property
     @abstractmethod
     def chunk_rows(self) -> int:
         """The most rows to work on at once."""

@@ -22,6 +22,10 @@ class CascadeTerm(Term):
         return self.function.dtype
 
     @property
+    def is_zero(self) -> bool:
+        return not self.backend.xp.any(self.function.packages[-1].weights != 0)
+
+    @property
     def chunk_rows(self) -> int:
         return self.function.chunking.chunk_rows
 

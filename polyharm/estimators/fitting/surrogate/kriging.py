@@ -1,0 +1,96 @@
+"""One factorised spline system, which fits any values at the runs and predicts each run from the others."""
+
+import numpy as np
+
+from ....backends import Array, cached_property
+from ....splines import ExactSpline
+from ....splines.deviation import Noise
+from ....splines.samples import Samples
+from ....splines.tuning import Observations, Setting
+from ...features.scaling import Scaling
+from ...predictor.terms import SplineTerm
+from .runs import Runs
+
+
+def observations(runs: Runs, unit_points: Array, rows: np.ndarray) -> Observations:
+    """Some runs, as a spline's setting is learned from them. `unit_points` has a row for every run."""
+    backend = runs.backend
+    points, values = (backend.take_rows(array, rows)[None, ...] for array in (unit_points, runs.Y))
+    looseness = np.minimum(1 / runs.weights[rows], 1e30)
+    return Observations(points, values, backend.asarray(looseness[None, :, None], "float64"), backend)
+
+
+class Kriging:
+    """The spline with a `setting` whose points are the first `n_points` runs."""
+
+    def __init__(self, runs: Runs, unit_points: Array, setting: Setting, n_points: int) -> None:
+        self.runs, self.setting, self.n_points = runs, setting, n_points
+        self._unit_points = unit_points
+        likelihood = setting.likelihood(observations(runs, unit_points, np.arange(n_points)))
+        self._system, self.amplitude, self.is_solved = (
+            likelihood.system,
+            likelihood.amplitude,
+            likelihood.deviance < np.inf,
+        )
+
+    def term(self, scaling: Scaling, values: Array) -> SplineTerm:
+        """The spline of `values`, which have a row for every run. `scaling` is the setting's geometry."""
+        backend, setting, values = self.runs.backend, self.setting, values[None, : self.n_points, :]
+        parts = self._system.basis.points, values, self._system.smoothing[..., 0], *self._system.solve(values)
+        points, values, smoothing, radial, tail = (backend.to_host(part)[0] for part in parts)
+        samples, metric = Samples(points, values, smoothing), np.ones(points.shape[1])
+        fields = {"samples": samples, "metric": metric, "kernel": setting.kernel, "degree": setting.degree, "miss": 0.0}
+        spline = ExactSpline(**fields, noise=Noise.of_unmerged(samples), backend=backend, radial=radial, tail=tail)
+        return SplineTerm(scaling, spline)
+
+    def held_out(self, values: Array, rows: np.ndarray) -> np.ndarray:
+        """On the host: what the spline of `values` (k, m) predicts at some `rows` without them and their groups."""
+        backend, own_values = self.runs.backend, values[None, : self.n_points, :]
+        coefficients = self._system.solve(own_values)
+        predictions, is_point = np.empty((len(rows), values.shape[1])), rows < self.n_points
+        if is_point.any():
+            residuals = self._left_out_residuals(backend.to_host(coefficients.radial)[0])
+            predictions[is_point] = (backend.to_host(own_values)[0] - residuals)[rows[is_point]]
+        if not is_point.all():
+            positions = self._positions(rows[~is_point])
+            predictions[~is_point] = backend.to_host(self._system.basis.values(positions, coefficients))[0]
+        return predictions
+
+    def held_out_variances(self, rows: np.ndarray) -> np.ndarray:
+        """The posterior variance, without noise, behind each of `held_out`'s predictions."""
+        backend, variances, is_point = self.runs.backend, np.empty(len(rows)), rows < self.n_points
+        if is_point.any():
+            with_noise = np.empty(self.n_points)
+            for members, inverse in self._inverse_blocks:
+                with_noise[members] = np.diagonal(inverse, axis1=1, axis2=2)
+            noise = self.setting.smoothing / self.runs.weights[: self.n_points]
+            variances[is_point] = np.maximum(with_noise - noise, 0)[rows[is_point]]
+        if not is_point.all():
+            variances[~is_point] = backend.to_host(self._system.variance(self._positions(rows[~is_point])))[0]
+        return variances
+
+    def _positions(self, rows: np.ndarray) -> Array:
+        backend = self.runs.backend
+        return self.setting.geometry.apply(backend.take_rows(self._unit_points, rows), backend)[None, ...]
+
+    def _left_out_residuals(self, radial: np.ndarray) -> np.ndarray:
+        """Rippa's formula for groups: a group's residuals are its λ over its block of the system's inverse."""
+        residuals = np.empty_like(radial)
+        for members, inverse in self._inverse_blocks:
+            residuals[members] = inverse @ radial[members]
+        return residuals
+
+    @cached_property
+    def _inverse_blocks(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each size of group: the groups' members (g, size), and the inverses (g, size, size) of their blocks."""
+        backend, groups = self.runs.backend, self.runs.groups[: self.n_points]
+        flat = backend.xp.reshape(self._system.projected_inverse(), (-1,))
+        order = np.argsort(groups, kind="stable")
+        sizes = np.bincount(groups)[groups[order]]
+        blocks = []
+        for size in np.unique(sizes):
+            members = order[sizes == size].reshape(-1, size)
+            entries = members[:, :, None] * self.n_points + members[:, None, :]
+            block = backend.to_host(backend.take_rows(flat, entries.ravel())).reshape(entries.shape)
+            blocks.append((members, np.linalg.pinv(block, hermitian=True)))
+        return blocks

@@ -1,0 +1,139 @@
+"""Cascades that are trained to convergence side by side, each without the rows of one fold."""
+
+import threading
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ....backends import Array
+from ....model import Cascade, Package
+from ....training import GaussNewton, Result, train
+from ....training.callbacks import EarlyStopping
+from ....training.schedules import AdaptiveAlpha
+from ....training.slopes import Slopes
+from ...features.scaling import Scaling
+from ...predictor.terms import CascadeTerm
+from ..task import Task
+from .plans import Plan, Stage
+from .runs import Runs
+
+_PATIENCE = 25
+# A member stops once it has had this share of its steps, if its error is still so many times the spline's.
+_TRIAL_SHARE, _HOPELESS = 0.3, 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Members:
+    """What the members have in common.
+
+    Attributes:
+        runs: Their rows, with the leading outputs that they fit.
+        scaling: From the columns to their inputs.
+        inputs: (k, inputs), the scaled rows.
+        slopes: (k, m, inputs), the known derivatives by those, or None.
+        rival_loss: The best held-out loss so far, which a member must have a chance to beat.
+    """
+
+    runs: Runs
+    scaling: Scaling
+    inputs: Array
+    slopes: Array | None
+    plan: Plan
+    task: Task
+    rival_loss: float
+
+    def train(self, count: int) -> list[Result]:
+        """The runs of `count` members. Member i holds out fold i, counted round."""
+        failed = threading.Event()
+
+        def member(number: int) -> Result:
+            try:
+                return self._train(number, failed)
+            except BaseException:
+                failed.set()  # Ctrl-C reaches only the main thread, which then waits for the others
+                raise
+
+        return self.runs.backend.map(member, range(count), cost=self._step_cost)
+
+    @property
+    def _step_cost(self) -> float:
+        return 2000.0 * self.plan.stages[-1].rows * self.runs.n_outputs
+
+    def _train(self, number: int, failed: threading.Event) -> Result:
+        runs, config = self.runs, self.task.config
+        fold = number % runs.n_folds
+        generator = np.random.default_rng([config.seed, number])
+        widths = [self.inputs.shape[1], *self.plan.hidden_widths, runs.n_outputs]
+        cascade = Cascade.from_widths(widths, outputs="shared", dtype="float64", seed=generator, backend=runs.backend)
+        rows = generator.permutation(runs.training(fold))
+        result = None
+        for position, stage in enumerate(self.plan.stages):
+            result = self._stage(
+                cascade, result, stage, rows, runs.validation(fold), failed, f"member{number}.{position}"
+            )
+            cascade = result.cascade
+            if result.stopped == "callback":
+                break
+        assert result is not None
+        return result
+
+    def _stage(
+        self,
+        cascade: Cascade,
+        before: Result | None,
+        stage: Stage,
+        rows: np.ndarray,
+        held: np.ndarray,
+        failed: threading.Event,
+        label: str,
+    ) -> Result:
+        config, rows = self.task.config, rows[: stage.rows]
+        # New rows need larger α than the last stage ended on.
+        ratio = min(1.0, 1e3 * before.state.ratios[0]) if before and before.state.ratios else 1.0
+        is_last = stage == self.plan.stages[-1]
+
+        def gives_up(result: Result) -> bool:
+            had_its_chance = (is_last or before is not None) and result.steps >= _TRIAL_SHARE * stage.steps
+            return failed.is_set() or (had_its_chance and result.best_score > _HOPELESS**2 * self.rival_loss)
+
+        inputs, targets, weights = self._arrays(rows)
+        result = train(
+            cascade,
+            inputs,
+            targets,
+            sample_weight=weights,
+            gradients=None if self.slopes is None else Slopes(self.runs.backend.take_rows(self.slopes, rows)),
+            optimizer=GaussNewton(AdaptiveAlpha(ratio), shared="all", memory_limit=config.memory_limit),
+            batch_size=len(rows),
+            epochs=stage.steps,
+            validation=self._arrays(held),
+            early_stopping=EarlyStopping(_PATIENCE if config.early_stopping else 2**31, min_gain=0.002),
+            callbacks=[gives_up],
+            checkpoint=self.task.with_own_checkpoint(label).config.checkpoint,
+            progress=config.verbose,
+        )
+        return result if before is None else _continued(before, result)
+
+    def _arrays(self, rows: np.ndarray) -> tuple[Array, Array, np.ndarray | None]:
+        take, weights = self.runs.backend.take_rows, self.runs.weights[rows]
+        return take(self.inputs, rows), take(self.runs.Y, rows), weights if np.ptp(self.runs.weights) else None
+
+    def mean(self, results: list[Result]) -> list[CascadeTerm]:
+        """The terms that sum to the mean of some members. Those with one output become copies of one cascade."""
+        cascades, share = [result.cascade for result in results], 1 / len(results)
+        if self.runs.n_outputs > 1:
+            return [CascadeTerm(self.scaling, cascade, share * np.eye(self.runs.n_outputs)) for cascade in cascades]
+        xp = self.runs.backend.xp
+        layers = zip(cascades[0].packages, *(cascade.values for cascade in cascades), strict=True)
+        copies = Cascade(Package(package.constellation, xp.concat(values)) for package, *values in layers)
+        return [CascadeTerm(self.scaling, copies, np.full((len(cascades), 1), share))]
+
+
+def _continued(before: Result, after: Result) -> Result:
+    """A later stage's result, with the earlier ones' history in front."""
+    last = before.history[-1]
+    counted = [
+        record | {key: record[key] + last[key] for key in ("epoch", "step", "seconds")} for record in after.history
+    ]
+    better = before if before.best_score < after.best_score else after
+    return replace(after, history=before.history + counted, best=better.cascade, best_score=better.best_score)

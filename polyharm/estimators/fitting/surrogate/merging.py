@@ -1,0 +1,45 @@
+"""Joins the terms of a blend that can be evaluated as one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ....splines import ExactSpline
+from ....splines.deviation import Noise
+from ...predictor.term import Term
+from ...predictor.terms import SplineTerm
+
+
+def merged(terms: Sequence[Term]) -> tuple[Term, ...]:
+    """The same sum in fewer terms: those that share a function, or a spline's points, become one."""
+    by_source: dict[int, Term] = {}
+    for term in terms:
+        if term.mix is not None and not term.mix.any():
+            continue
+        is_exact_spline = isinstance(term.function, ExactSpline)
+        source = id(term.scaling if is_exact_spline else term.function)
+        if source not in by_source:
+            by_source[source] = term
+        elif is_exact_spline:
+            by_source[source] = _sum_of_splines(by_source[source], term)
+        else:
+            by_source[source] = replace(term, mix=_mix_of(by_source[source]) + _mix_of(term))
+    return tuple(by_source.values())
+
+
+def _mix_of(term: Term) -> np.ndarray:
+    return np.eye(term.n_outputs) if term.mix is None else term.mix
+
+
+def _sum_of_splines(first: Term, second: Term) -> SplineTerm:
+    """Splines with the same points and setting are linear in their values."""
+    one, other = first.function, second.function
+
+    def summed(mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        return mine @ _mix_of(first) + theirs @ _mix_of(second)
+
+    samples = one.samples._replace(values=summed(one.samples.values, other.samples.values))
+    radial, tail = summed(one.radial, other.radial), summed(one.tail, other.tail)
+    noise = Noise.of_unmerged(samples)
+    return SplineTerm(first.scaling, replace(one, samples=samples, noise=noise, radial=radial, tail=tail))

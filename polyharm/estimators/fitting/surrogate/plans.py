@@ -1,0 +1,68 @@
+"""How large the converged cascades are, and how long they train."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+# Under this many equations a step is solved in the rows' space, where more values cost little.
+_FEW_EQUATIONS = 700
+# Early steps learn as much from this many equations as from all.
+_FIRST_EQUATIONS = 2500
+_MANY_EQUATIONS = 8000
+# Multiplications that one cascade may spend on few thousand equations. It grows with their root.
+_WORK = 2.4e11
+_FEWEST_STEPS, _MOST_STEPS = 8, 250
+
+
+class Stage(NamedTuple):
+    """So many steps, each on the same `rows` leading training rows."""
+
+    rows: int
+    steps: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One cascade's shape and schedule.
+
+    Attributes:
+        hidden_widths: The widths between its packages.
+        stages: On more and more rows.
+    """
+
+    hidden_widths: tuple[int, ...]
+    stages: tuple[Stage, ...]
+
+
+def plan_for(n_rows: int, n_inputs: int, n_outputs: int, slopes_per_row: float, effort: float) -> Plan:
+    """The plan for so many training rows, each with an equation for every output and every known slope of it."""
+    per_row = n_outputs * (1 + slopes_per_row)
+    widths = _widths(n_rows * per_row, n_outputs, effort)
+    n_values = sum((2 * n + 1) * width for n, width in pairwise([n_inputs, *widths, n_outputs]))
+
+    sizes = [n_rows]
+    while sizes[0] * per_row > 2 * _FIRST_EQUATIONS and sizes[0] > 600:
+        sizes.insert(0, sizes[0] // 3)
+    work = _WORK * effort * max(1.0, n_rows * per_row / _FIRST_EQUATIONS) ** 0.5
+    stages = []
+    for rows, share in zip(sizes, _shares(len(sizes)), strict=True):
+        equations = rows * per_row
+        step_cost = equations * n_values * min(equations, n_values) + 2e7
+        steps = min(share * work / step_cost, _MOST_STEPS * max(effort, 1) ** 0.5)
+        if steps >= _FEWEST_STEPS / 2 or not stages:
+            stages.append(Stage(rows, max(_FEWEST_STEPS, round(steps))))
+    return Plan(widths, tuple(stages))
+
+
+def _widths(equations: float, n_outputs: int, effort: float) -> tuple[int, ...]:
+    if n_outputs > 1:
+        return (12, 12, max(12, n_outputs))
+    if equations < _FEW_EQUATIONS:
+        return (16, 16, 16, 16)
+    width = 12 if equations > _MANY_EQUATIONS else 9
+    return (round(width * min(effort, 16) ** 0.15),) * 4
+
+
+def _shares(n_stages: int) -> list[float]:
+    """Each stage gets twice the work of the one before, on three times the rows."""
+    return [2**stage / (2**n_stages - 1) for stage in range(n_stages)]
