@@ -26,6 +26,7 @@ from .validation import folds_for
 _CLEAN, _NOISY = 0.05, 0.3
 # On many rows, cascades are converged too if mini-batches come this close.
 _PROMISING = 0.2
+_CLEARLY_BETTER, _FAR_BETTER = 0.8, 0.5
 _PROBE_POINTS, _MISS_ROWS = 900, 500
 
 
@@ -39,6 +40,14 @@ class _Offers:
 
     def plus(self, *candidates: Candidate) -> "_Offers":
         return replace(self, candidates=[*self.candidates, *candidates])
+
+    def wary_of_gaps(self) -> "_Offers":
+        """Without the cascades that aren't far better than the spline. Only it is known to be tame in a gap."""
+        spline_error = min(_error(one, self.folds) for one in self.candidates if one.name == "spline")
+        kept = [
+            one for one in self.candidates if not one.history or _error(one, self.folds) < _FAR_BETTER * spline_error
+        ]
+        return replace(self, candidates=kept)
 
     @property
     def least_error(self) -> float:
@@ -77,11 +86,11 @@ def _on_few_rows(task: Task, usual_folds: Folds) -> _Offers:
         offers = _with_converged(task, offers, surrogate)
     linear = linear_candidate(task, folds)
     # A share of any other model would keep the blend from passing through exact runs.
-    if not surrogate.is_exact or _error(linear, folds) < offers.least_error:
+    if not surrogate.is_exact or _CLEARLY_BETTER * _error(linear, folds) < offers.least_error:
         offers = offers.plus(linear)
     if surrogate.most_noise > _CLEAN:
         offers = offers.plus(mini_batch_candidate(task, folds))
-    return offers
+    return offers.wary_of_gaps() if surrogate.has_gaps else offers
 
 
 def _on_many_rows(task: Task, folds: Folds) -> _Offers:
@@ -98,7 +107,7 @@ def _on_many_rows(task: Task, folds: Folds) -> _Offers:
         surrogate = Surrogate.of(task, folds, most_points(task)) if is_smooth else probe
         offers = replace(offers.plus(surrogate.spline()), posteriors=offers.posteriors or surrogate.posteriors())
         offers = _with_converged(task, offers, surrogate)
-    return offers
+    return offers.wary_of_gaps() if probe.has_gaps else offers
 
 
 def _with_converged(task: Task, offers: _Offers, surrogate: Surrogate) -> _Offers:

@@ -25,7 +25,9 @@ _KERNELS = [KERNELS[name] for name in ("matern52", "matern72", "gaussian", "mate
 _POINTS_PER_NUMBER, _MOST_RETUNED_POINTS, _RETUNING_EVALUATIONS = 20, 900, 15
 # A trend makes extrapolation better, so it stays unless it raises the held-out error by more than this factor.
 _TREND_MARGIN = 1.05
-_NEGLIGIBLE_NOISE = 0.3
+_NEGLIGIBLE_NOISE, _POOR_FIT = 0.3, 0.25
+# Runs have gaps if the variance between them is typically this many times that at a held-out run.
+_GAP_RATIO, _GAP_PROBES = 10.0, 200
 # What the discrete choices count for, beside the learned numbers.
 _CHOICES = 4
 
@@ -93,9 +95,15 @@ class Study:
         if self.n_points > min(_POINTS_PER_NUMBER * self.setting.n_numbers, _MOST_RETUNED_POINTS):
             return [self.kriging] * runs.n_folds
         free, krigings = Free(sheared=np.asarray(geometry.shear.any(axis=0))), []
+        # Where the fit is poor, much of the setting may be chance, which a start from it would keep.
+        residuals = self.kriging.held_out(runs.Y, runs.held) - self._held_targets
+        starts_afresh = np.sqrt(np.mean(np.sum(residuals**2, axis=1))) > _POOR_FIT * self.spread
         for fold in range(runs.n_folds):
             data = observations(runs, self._unit_points, runs.training(fold)[: self.n_points])
-            setting = tune(data, self.setting, free, _RETUNING_EVALUATIONS)
+            if starts_afresh:
+                setting = choose_setting(data, [self.setting.kernel], self.columns.plain_geometry)
+            else:
+                setting = tune(data, self.setting, free, _RETUNING_EVALUATIONS)
             kriging = Kriging(runs, self._unit_points, setting, self.n_points)
             krigings.append(kriging if kriging.is_solved else self.kriging)
         return krigings
@@ -170,6 +178,16 @@ class Study:
     def noise(self) -> float:
         """The likeliest noise, over the targets' spread."""
         return (self.runs.n_outputs * self.kriging.amplitude * self.setting.smoothing) ** 0.5 / self.spread
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether the runs lie along lines or in clusters, so that held-out ones don't test what lies between."""
+        runs, posterior = self.runs, self.posterior()
+        count = min(_GAP_PROBES, runs.n_learnable // 2)
+        between = (runs.X[:count, :] + runs.X[count : 2 * count, :]) / 2
+        variances = posterior.term.function.variance(posterior.term.inputs(between, "float64")[0])
+        typical = np.median(posterior.held_out) + posterior.noise
+        return bool(np.median(runs.backend.to_host(variances)) > _GAP_RATIO * typical)
 
     def posterior(self) -> Posterior:
         """The spline's variance, as the source of a deviation."""

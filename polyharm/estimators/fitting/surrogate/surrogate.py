@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ....splines.grids import MOST_COLUMNS
 from ...calibration.process import Posterior
 from ...data.splits import Folds
 from ..candidate import Candidate
@@ -78,6 +79,11 @@ class Surrogate:
     def most_noise(self) -> float:
         """Likewise for the noisiest."""
         return max(study.noise for study in self.studies)
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether the rows are scattered measurements with gaps between them, which a user will ask about."""
+        return self.n_columns <= MOST_COLUMNS and any(study.has_gaps for study in self.studies)
 
     def spline(self) -> Candidate:
         """The exact splines alone."""
