@@ -108,14 +108,15 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
-def test_ctrl_c_leaves_a_usable_estimator_that_resumes(tmp_path, monkeypatch):
-    expected = ph.CascadeRegressor(random_state=0).fit(X, Y).predict(X)
-    model = ph.CascadeRegressor(random_state=0, checkpoint=tmp_path / "run")
+@pytest.mark.parametrize("options", [{}, {"n_points": 100}], ids=["surrogate", "mini-batches"])
+def test_ctrl_c_leaves_a_usable_estimator_that_resumes(tmp_path, monkeypatch, options):
+    expected = ph.CascadeRegressor(random_state=0, **options).fit(X, Y).predict(X)
+    model = ph.CascadeRegressor(random_state=0, checkpoint=tmp_path / "run", **options)
     interrupt_at(monkeypatch, ph.GaussNewton, 75)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, Y)
     assert model.score(X, Y) > 0.8
-    assert ph.load(tmp_path / "run").widths[-1] == 2
+    assert ph.load(tmp_path / "run").widths[0] == 3
     np.testing.assert_array_equal(model.fit(X, Y).predict(X), expected)
 
 

@@ -41,6 +41,10 @@ class _Offers:
     def plus(self, *candidates: Candidate) -> "_Offers":
         return replace(self, candidates=[*self.candidates, *candidates])
 
+    def next_task(self, task: Task) -> Task:
+        """The task for more cascades. The first that a fit trains have its checkpoint's own name."""
+        return task.with_own_checkpoint("later") if any(one.history for one in self.candidates) else task
+
     def wary_of_gaps(self) -> "_Offers":
         """Without the cascades that aren't far better than the spline. Only it is known to be tame in a gap."""
         spline_error = min(_error(one, self.folds) for one in self.candidates if one.name == "spline")
@@ -89,7 +93,7 @@ def _on_few_rows(task: Task, usual_folds: Folds) -> _Offers:
     if not surrogate.is_exact or _CLEARLY_BETTER * _error(linear, folds) < offers.least_error:
         offers = offers.plus(linear)
     if surrogate.most_noise > _CLEAN:
-        offers = offers.plus(mini_batch_candidate(task, folds))
+        offers = offers.plus(mini_batch_candidate(offers.next_task(task), folds))
     return offers.wary_of_gaps() if surrogate.has_gaps else offers
 
 
@@ -105,6 +109,7 @@ def _on_many_rows(task: Task, folds: Folds) -> _Offers:
         offers = replace(offers.plus(candidate), posteriors=posteriors)
     if is_smooth or offers.least_error < _PROMISING:
         surrogate = Surrogate.of(task, folds, most_points(task)) if is_smooth else probe
+        surrogate = replace(surrogate, task=offers.next_task(surrogate.task))
         offers = replace(offers.plus(surrogate.spline()), posteriors=offers.posteriors or surrogate.posteriors())
         offers = _with_converged(task, offers, surrogate)
     return offers.wary_of_gaps() if probe.has_gaps else offers

@@ -39,8 +39,10 @@ class Kriging:
         parts = self._system.basis.points, values, self._system.smoothing[..., 0], *self._system.solve(values)
         points, values, smoothing, radial, tail = (backend.to_host(part)[0] for part in parts)
         samples, metric = Samples(points, values, smoothing), np.ones(points.shape[1])
-        fields = {"samples": samples, "metric": metric, "kernel": setting.kernel, "degree": setting.degree, "miss": 0.0}
-        spline = ExactSpline(**fields, noise=Noise.of_unmerged(samples), backend=backend, radial=radial, tail=tail)
+        noise = Noise.of_unmerged(samples)
+        spline = ExactSpline(
+            samples, metric, setting.kernel, setting.degree, 0.0, noise=noise, backend=backend, radial=radial, tail=tail
+        )
         return SplineTerm(scaling, spline)
 
     def held_out(self, values: Array, rows: np.ndarray) -> np.ndarray:

@@ -1,20 +1,19 @@
 """Cascades that are trained to convergence side by side, each without the rows of one fold."""
 
-import threading
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ....backends import Array
 from ....model import Cascade, Package
-from ....training import GaussNewton, Result, train
-from ....training.callbacks import EarlyStopping
+from ....training import GaussNewton, Result, State, train
+from ....training.callbacks import Callback, EarlyStopping
 from ....training.schedules import AdaptiveAlpha
 from ....training.slopes import Slopes
 from ...features.scaling import Scaling
 from ...predictor.terms import CascadeTerm
 from ..task import Task
-from .plans import Plan, Stage
+from .plans import Plan
 from .runs import Runs
 
 _PATIENCE = 25
@@ -44,13 +43,13 @@ class Members:
 
     def train(self, count: int) -> list[Result]:
         """The runs of `count` members. Member i holds out fold i, counted round."""
-        failed = threading.Event()
+        failures: list[BaseException] = []
 
         def member(number: int) -> Result:
             try:
-                return self._train(number, failed)
-            except BaseException:
-                failed.set()  # Ctrl-C reaches only the main thread, which then waits for the others
+                return self._train(number, failures)
+            except BaseException as error:
+                failures.append(error)  # Ctrl-C reaches only the main thread, which then waits for the others
                 raise
 
         return self.runs.backend.map(member, range(count), cost=self._step_cost)
@@ -59,60 +58,48 @@ class Members:
     def _step_cost(self) -> float:
         return 2000.0 * self.plan.stages[-1].rows * self.runs.n_outputs
 
-    def _train(self, number: int, failed: threading.Event) -> Result:
-        runs, config = self.runs, self.task.config
-        fold = number % runs.n_folds
-        generator = np.random.default_rng([config.seed, number])
+    def _train(self, number: int, failures: list[BaseException]) -> Result:
+        runs, fold = self.runs, number % self.runs.n_folds
+        generator = np.random.default_rng([self.task.config.seed, number])
         widths = [self.inputs.shape[1], *self.plan.hidden_widths, runs.n_outputs]
         cascade = Cascade.from_widths(widths, outputs="shared", dtype="float64", seed=generator, backend=runs.backend)
-        rows = generator.permutation(runs.training(fold))
-        result = None
+        rows, held = generator.permutation(runs.training(fold)), runs.validation(fold)
+
+        def gives_up(run: Result) -> bool:
+            had_its_chance = run.steps >= _TRIAL_SHARE * stage.steps and (position > 0 or len(self.plan.stages) == 1)
+            if failures:
+                raise failures[0]
+            return had_its_chance and run.best_score > _HOPELESS**2 * self.rival_loss
+
+        result = Result(cascade, State())
         for position, stage in enumerate(self.plan.stages):
-            result = self._stage(
-                cascade, result, stage, rows, runs.validation(fold), failed, f"member{number}.{position}"
-            )
-            cascade = result.cascade
+            task = self.task.with_own_checkpoint(f"member{number}.{position}") if number or position else self.task
+            result = _continued(result, self._stage(task, result, rows[: stage.rows], held, stage.steps, gives_up))
             if result.stopped == "callback":
                 break
-        assert result is not None
         return result
 
     def _stage(
-        self,
-        cascade: Cascade,
-        before: Result | None,
-        stage: Stage,
-        rows: np.ndarray,
-        held: np.ndarray,
-        failed: threading.Event,
-        label: str,
+        self, task: Task, before: Result, rows: np.ndarray, held: np.ndarray, steps: int, gives_up: Callback
     ) -> Result:
-        config, rows = self.task.config, rows[: stage.rows]
-        # New rows need larger α than the last stage ended on.
-        ratio = min(1.0, 1e3 * before.state.ratios[0]) if before and before.state.ratios else 1.0
-        is_last = stage == self.plan.stages[-1]
-
-        def gives_up(result: Result) -> bool:
-            had_its_chance = (is_last or before is not None) and result.steps >= _TRIAL_SHARE * stage.steps
-            return failed.is_set() or (had_its_chance and result.best_score > _HOPELESS**2 * self.rival_loss)
-
-        inputs, targets, weights = self._arrays(rows)
-        result = train(
-            cascade,
+        config, (inputs, targets, weights) = task.config, self._arrays(rows)
+        # New rows need a larger α than the last stage ended on.
+        ratio = min(1.0, 1e3 * before.state.ratios[0]) if before.state.ratios else 1.0
+        return train(
+            before.cascade,
             inputs,
             targets,
             sample_weight=weights,
             gradients=None if self.slopes is None else Slopes(self.runs.backend.take_rows(self.slopes, rows)),
             optimizer=GaussNewton(AdaptiveAlpha(ratio), shared="all", memory_limit=config.memory_limit),
             batch_size=len(rows),
-            epochs=stage.steps,
+            epochs=steps,
             validation=self._arrays(held),
             early_stopping=EarlyStopping(_PATIENCE if config.early_stopping else 2**31, min_gain=0.002),
             callbacks=[gives_up],
-            checkpoint=self.task.with_own_checkpoint(label).config.checkpoint,
+            checkpoint=config.checkpoint,
             progress=config.verbose,
         )
-        return result if before is None else _continued(before, result)
 
     def _arrays(self, rows: np.ndarray) -> tuple[Array, Array, np.ndarray | None]:
         take, weights = self.runs.backend.take_rows, self.runs.weights[rows]
@@ -131,6 +118,8 @@ class Members:
 
 def _continued(before: Result, after: Result) -> Result:
     """A later stage's result, with the earlier ones' history in front."""
+    if not before.history:
+        return after
     last = before.history[-1]
     counted = [
         record | {key: record[key] + last[key] for key in ("epoch", "step", "seconds")} for record in after.history

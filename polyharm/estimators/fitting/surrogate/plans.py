@@ -44,7 +44,7 @@ def plan_for(n_rows: int, n_inputs: int, n_outputs: int, slopes_per_row: float, 
     while sizes[0] * per_row > 2 * _FIRST_EQUATIONS and sizes[0] > 600:
         sizes.insert(0, sizes[0] // 3)
     work = _WORK * effort * max(1.0, n_rows * per_row / _FIRST_EQUATIONS) ** 0.5
-    stages = []
+    stages: list[Stage] = []
     for rows, share in zip(sizes, _shares(len(sizes)), strict=True):
         equations = rows * per_row
         step_cost = equations * n_values * min(equations, n_values) + 2e7

@@ -108,7 +108,8 @@ class Surrogate:
             pair = study.spline, study.spline
             if study.error >= _SETTLED:
                 rival_error = error_so_far if len(self.studies) == 1 else study.error
-                pair = converged_candidates(study, self.task.with_own_checkpoint(f"output{number}"), rival_error)
+                task = self.task.with_own_checkpoint(f"output{number}") if number else self.task
+                pair = converged_candidates(study, task, rival_error)
             passes_through_runs = study.is_exact and study.n_points == study.runs.n_learnable
             alone.append(pair[1] if passes_through_runs else pair[0])
             with_spline.append(pair[1])
