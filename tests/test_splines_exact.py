@@ -39,7 +39,9 @@ def test_it_equals_scipy_inside_and_outside_the_data(kernel, degree, smoothing, 
     settings = {"kernel": kernel, "degree": degree, "smoothing": smoothing}
     with warnings.catch_warnings(action="ignore"):  # of a low degree
         expected = RBFInterpolator(points, values, **settings)(rows)
-    assert np.abs(fit_exact(points, values, **settings)(rows) - expected).max() < 1e-6 * values.std()
+    # Below the kernel's least degree the equations can be nearly singular, and both splines then huge.
+    tolerance = max(1e-6 * values.std(), 1e-9 * np.abs(expected).max())
+    assert np.abs(fit_exact(points, values, **settings)(rows) - expected).max() < tolerance
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
