@@ -5,6 +5,8 @@ With no file it reads rentals.csv, a made-up table of bicycle hires with dates, 
 
 import argparse
 import csv
+import re
+import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -24,6 +26,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--classes", action="store_true", help="the target is a class, not a number")
     parser.add_argument("--decimal", default=".", help="the decimal mark")
     parser.add_argument("--thousands", help="the mark between thousands, if there is one")
+    parser.add_argument(
+        "--dates",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("COLUMN", "FORMAT"),
+        help="dates that don't start with the year: a format such as %%d/%%m/%%Y, or 'serial' for a spreadsheet's days",
+    )
     parser.add_argument("--skip-rows", type=int, default=0, help="lines above the header")
     parser.add_argument("--out", type=Path, default=Path(), help="the folder for table.safetensors and table.png")
     return parser.parse_args()
@@ -53,7 +63,23 @@ def read(arguments: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
     y = table.pop(matches[0])
     if table.empty:
         raise ValueError("it has no rows with a target and features.")
-    return table.dropna(axis="columns", how="all"), read_target(y, arguments.classes)
+    return with_dates(table.dropna(axis="columns", how="all"), dict(arguments.dates)), read_target(y, arguments.classes)
+
+
+def with_dates(table: pd.DataFrame, formats: dict[str, str]) -> pd.DataFrame:
+    """The table with the columns of `formats` as dates. The model itself reads those like 2030-12-31."""
+    for name, form in formats.items():
+        if name not in table:
+            raise ValueError(f"it has no column {name!r} for --dates.")
+        if form == "serial":
+            table[name] = pd.to_datetime(table[name], unit="D", origin="1899-12-30")
+        else:
+            table[name] = pd.to_datetime(table[name], format=form)
+    for name, column in table.select_dtypes("number").items():
+        # A spreadsheet counts the days from 1968 to 2064 with these numbers.
+        if re.search("date|day", name, re.IGNORECASE) and column.dropna().between(25_000, 60_000).all():
+            raise ValueError(f"{name!r} seems to hold a spreadsheet's dates. Give --dates {name} serial, or rename it.")
+    return table
 
 
 def read_target(y: pd.Series, are_classes: bool) -> pd.Series:
@@ -90,7 +116,10 @@ def main(arguments: argparse.Namespace) -> None:
 
     print(f"{len(X)} rows")
     for name, kind, share in zip(X.columns, model.feature_kinds_, model.feature_importances_, strict=True):
-        print(f"{name:20} {kind:9} importance {share:.2f}")
+        if kind == "unused":
+            print(f"Note: {name!r} never repeats or never changes, so it is left out.", file=sys.stderr)
+        else:
+            print(f"{name:20} {kind:9} importance {share:.2f}")
     print(f"{'Accuracy' if arguments.classes else 'R2'} on held-out rows: {model.score(X_test, y_test):.3f}")
 
     ph.save(model, arguments.out / "table.safetensors")

@@ -16,7 +16,7 @@ TABLE = pd.read_csv(SAMPLE)
 
 def read_text(text, folder, **options):
     (folder / "table.csv").write_text(text, encoding="utf-8")
-    defaults = {"target": "hires", "classes": False, "decimal": ".", "thousands": None, "skip_rows": 0}
+    defaults = {"target": "hires", "classes": False, "decimal": ".", "thousands": None, "skip_rows": 0, "dates": []}
     return read(Namespace(file=folder / "table.csv", **defaults | options))
 
 
@@ -35,12 +35,19 @@ def test_a_spreadsheets_export_is_the_same_table(tmp_path):
     assert y_again.tolist() == y.tolist() == TABLE.hires.tolist()
 
 
+@pytest.mark.parametrize(("cell", "form"), [("01/02/2024", "%d/%m/%Y"), ("45323", "serial")])
+def test_dates_in_a_given_form(cell, form, tmp_path):
+    X, _ = read_text(f"day,hires\n{cell},1\n", tmp_path, dates=[("day", form)])
+    assert X.day.tolist() == [pd.Timestamp("2024-02-01")]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("day,hires\n", "no rows"),
         ("day,hires\na,1\nb,2\nTotal,3\n", "total"),
         ('day,hires\na,"1,071"\n', "'1,071'"),
+        ("day,hires\n45000,1\n", "--dates day serial"),
         ("Title,\nday,hires\na,1\n", "skip-rows"),
     ],
 )

@@ -258,7 +258,7 @@ def test_importances_are_shares_of_the_variance(model):
 
 
 def test_importances_of_very_many_columns(rng):
-    X = rng.standard_normal((600, 260))
+    X = rng.standard_normal((600, 130))
     model = ph.CascadeRegressor(**SMALL).fit(X, 2 * X[:, 7] + X[:, 100])
     assert np.argsort(-model.feature_importances_)[:2].tolist() == [7, 100]
 

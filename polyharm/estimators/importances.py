@@ -12,7 +12,7 @@ from .predictor.predictor import Predictor
 
 _MOST_ROWS = 256
 #: The rows predicted, over all columns. With more columns than `_MOST_SWAPPED`, each would get too few.
-_BUDGET, _MOST_SWAPPED = 8192, 256
+_BUDGET, _MOST_SWAPPED = 4096, 128
 _CHUNK_ELEMENTS = 2**20
 #: After its first calls, `partial_fit` measures at one call in this many: on a small batch it costs half a pass.
 _CALLS_APART = 8

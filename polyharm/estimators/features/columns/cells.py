@@ -102,11 +102,11 @@ def cells_of_vector(name: Any, vector: np.ndarray) -> Cells:
 
 
 def _cells_of_objects(name: Any, objects: list[Any]) -> Cells:
-    places: dict[Any, int] = {}
     try:
-        positions = np.array([places.setdefault(item, len(places)) for item in objects], dtype=np.int64)
+        places = {item: place for place, item in enumerate(dict.fromkeys(objects))}
     except TypeError as error:
         raise _unreadable(name, "lists, dicts or the like") from error
+    positions = np.fromiter(map(places.__getitem__, objects), np.int64)
     texts = [_spelling_in(name, item) for item in places]
 
     present = [item for item in places if not is_null(item)]
