@@ -70,6 +70,13 @@ def test_a_model_learns_from_every_kind_of_column(model):
     assert ph.CascadeClassifier(**SMALL).fit(TABLE, Y > 1.5).score(LATER, Y_LATER > 1.5) > 0.85
 
 
+def test_identifiers_and_constant_text_change_nothing(model):
+    useless = ["order", "country", "note"]
+    without = ph.CascadeRegressor(**SMALL).fit(TABLE.drop(columns=useless), Y)
+    np.testing.assert_array_equal(without.predict(LATER.drop(columns=useless)), model.predict(LATER))
+    np.testing.assert_allclose(without.feature_importances_, model.feature_importances_[:-3])
+
+
 def as_csv(table, read):
     return read(io.BytesIO(table.assign(wait=table.wait.astype(str).str[-8:]).to_csv(index=False).encode()))
 

@@ -11,8 +11,9 @@ import polyharm as ph
 from polyharm.estimators.data import target_means
 from polyharm.estimators.data.dataset import Dataset
 from polyharm.estimators.features.columns import learn_columns
-from polyharm.training.processes import ALONE, Processes
+from polyharm.training.processes import ALONE
 
+from .test_shared_batches import Threads
 from .test_tables import NUMPY, SMALL, TABLE
 
 
@@ -88,22 +89,6 @@ def test_the_users_validation_rows_reach_no_encoding():
     (table, y), (later, y_later) = sellers(600, 150), sellers(100, 150, seed=1)
     models = [ph.CascadeRegressor(**SMALL).fit(table, y, validation=(later, sign * y_later)) for sign in (1, -1)]
     np.testing.assert_array_equal(*(model.predictor_.columns.encoding.table for model in models))
-
-
-class Threads(Processes):
-    """Stands in for one of several processes."""
-
-    def __init__(self, rank, slots, barrier):
-        self.rank, self.size, self._slots, self._barrier = rank, len(slots), slots, barrier
-
-    def gather(self, value):
-        self._slots[self.rank] = value
-        self._barrier.wait()
-        values = list(self._slots)
-        self._barrier.wait()
-        return values
-
-    counts = gather
 
 
 def on_each(function, shards):

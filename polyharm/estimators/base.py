@@ -163,7 +163,7 @@ class CascadeEstimator(FittedModel, ABC):
         _require_meaningful_loss(targets, data)
         labels = None if groups is None else group_hashes(groups, rows.shape[0])
         seed = earlier.progress.split_seed if earlier and earlier.progress else config.seed
-        keys = row_keys(data, rows, labels, seed)
+        keys = row_keys(data, columns.used_part(rows), labels, seed)
         if not incremental:
             if not earlier:
                 columns = target_means.with_lookups(columns, targets.output_map.n_outputs)

@@ -25,8 +25,8 @@ def importances(predictor: Predictor, data: Dataset, seed: int, *, quick: bool =
     With `quick`, or very many columns, the change is taken to first order, which needs one gradient for them all.
     """
     columns, generator = predictor.columns, np.random.default_rng(seed)
-    quick = quick or columns.count > _MOST_SWAPPED
-    rows, _ = data.sample(_MOST_ROWS if quick else min(_MOST_ROWS, _BUDGET // columns.count), generator)
+    quick = quick or len(columns.used) > _MOST_SWAPPED
+    rows, _ = data.sample(_MOST_ROWS if quick else min(_MOST_ROWS, _BUDGET // len(columns.used)), generator)
     of_matrix = replace(predictor, columns=Columns(columns.width, None))
     others = predictor.backend.xp.roll(rows, 1, axis=0)
     if quick:
@@ -53,12 +53,12 @@ def _swapped_changes(predictor: Predictor, rows: Array, others: Array, columns: 
     xp, scale = backend.xp, backend.asarray(_units(predictor), "float64")
     before, changes = backend.asarray(predictor.outputs(rows), "float64"), []
     row_size = max(width, predictor.output_map.n_outputs)
-    for span in spans(columns.count, max(1, _CHUNK_ELEMENTS // (n_rows * row_size))):
-        swapped = backend.asarray(np.arange(span.start, span.stop)[:, None] == columns.owners, "bool")
+    for span in spans(len(columns.used), max(1, _CHUNK_ELEMENTS // (n_rows * row_size))):
+        swapped = backend.asarray(columns.used[span, None] == columns.owners, "bool")
         queries = xp.reshape(xp.where(swapped[:, None, :], others, rows), (-1, width))
         after = xp.reshape(backend.asarray(predictor.outputs(queries), "float64"), (-1, *before.shape))
         changes.append(backend.to_host(xp.sum(((after - before) / scale) ** 2, axis=(1, 2))))
-    return np.concat(changes)
+    return np.bincount(columns.used, np.concat(changes), columns.count)
 
 
 def _first_order_changes(

@@ -56,6 +56,15 @@ class Columns:
         return np.arange(self.count) if self.encoding is None else self.encoding.owners
 
     @cached_property
+    def used(self) -> np.ndarray:
+        """The positions of the user's columns that reach the matrix."""
+        return np.unique(self.owners)
+
+    def used_part(self, values: Array) -> Array:
+        """The values without the columns that are not used. Only a table on the host has those."""
+        return values if len(self.used) == self.count else values[:, self.used]
+
+    @cached_property
     def is_measurement(self) -> np.ndarray:
         """(width,): whether each of the matrix's columns is a number, a time or a duration, as the user gave it."""
         return self._values_of_kinds("number", "date", "duration")
