@@ -19,7 +19,7 @@ from .features.columns import learn_columns
 from .fitted import FittedModel
 from .fitting.config import Config
 from .fitting.one_cascade import fit_one_cascade
-from .fitting.stream import fit_one_pass
+from .fitting.one_pass import fit_one_pass
 from .fitting.task import FitInterrupted, Task
 from .fitting.warm_start import fit_further
 from .importances import importances, renewed_importances
@@ -127,7 +127,11 @@ class CascadeEstimator(FittedModel, ABC):
         earlier = vars(self).get("fit_")
         with self._backend_for(X, earlier).scope(own_threads=True):
             task = self._task(X, y, sample_weight, earlier, ALONE, incremental=True, **extra)
-            fit = fit_one_pass(task, earlier)
+            try:
+                fit = fit_one_pass(task, earlier)
+            except FitInterrupted as interruption:
+                self.fit_ = replace(interruption.fit, importances=earlier.importances if earlier else None)
+                raise
             self.fit_ = replace(fit, importances=renewed_importances(fit, earlier, task.data, task.config.seed))
         return self
 

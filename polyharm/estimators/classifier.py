@@ -70,7 +70,7 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
         return classes
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Make one pass over these rows. The first call fixes the scaling, and `classes` if y lacks some."""
+        """Make one pass over these rows. The first call may have a single row, and needs `classes` if y lacks some."""
         if isinstance(self.class_weight, str):
             raise ValueError("class_weight='balanced' needs all the rows at once. Give partial_fit a dict of weights.")
         if classes is not None:

@@ -1,9 +1,13 @@
 """Regression."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
+import numpy as np
+
 from ..backends import Backend
+from ..backends.placement import on_host
 from ..training.losses import Squared
 from ..training.processes import ALONE, Processes
 from .base import CascadeEstimator
@@ -14,6 +18,7 @@ from .fitting.config import DESCRIPTIONS, Config
 from .fitting.regression import fit_regression
 from .fitting.task import Task
 from .predictor.fit import Fit
+from .predictor.predictor import Predictor
 
 
 class CascadeRegressor(RegressorScore, CascadeEstimator):
@@ -22,10 +27,11 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
     Each "auto" is chosen from the data's shape and validation scores.
 
     Args:
-        loss: "squared", "huber", or a `Loss`. It sees targets of mean 0 and spread 1.{DESCRIPTIONS}
+        loss: "squared", "huber", or a `Loss`, which see targets of mean 0 and spread 1. Or "poisson", for counts
+            and other targets that can't be negative.{DESCRIPTIONS}
     """
 
-    _losses = ("squared", "huber")
+    _losses = ("squared", "huber", "poisson")
 
     def __init__(
         self,
@@ -76,7 +82,7 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         return self._fit_with(X, y, sample_weight, groups, validation, processes, gradients)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Make one pass over these rows. The first call fixes the scaling of X and y."""
+        """Make one pass over these rows. The first call may have a single row."""
         return self._one_pass(X, y, sample_weight)
 
     def _new_targets(self, config: Config, given: Given, **extra: Any) -> tuple[RealTargets, Dataset]:
@@ -93,3 +99,13 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predictions shaped like y, and if `return_std`, each one's standard deviation, noise included."""
         return self._predictions(X, return_std)
+
+    def predict_quantiles(self, X: Any, q: Any) -> Any:
+        """The quantiles of y at the levels `q`, each between 0 and 1: (r, q) for a flat y, and otherwise (r, s, q).
+
+        They have the shape of the held-out errors, so they follow skew, and they never cross.
+        """
+        levels = np.atleast_1d(np.asarray(on_host(q), dtype=np.float64))
+        if levels.ndim != 1 or not len(levels) or not np.all((levels > 0) & (levels < 1)):
+            raise ValueError(f"q is {q!r}: give a list of levels above 0 and below 1, such as [0.05, 0.95].")
+        return self._answer(X, partial(Predictor.quantiles, levels=levels))

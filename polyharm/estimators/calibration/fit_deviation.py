@@ -15,7 +15,7 @@ from .laplace import LaplaceDeviation, anchor_count, likeliest, output_signs
 _CALIBRATION_ROWS = 3000
 # With fewer held-out rows, none can be spared as anchors, and they could not show what the anchors are worth.
 _LEAST_ROWS_FOR_ANCHORS = 20
-_SLOPE_ROWS = 256
+SLOPE_ROWS = 256
 # Beyond the data, a trend is taken to be wrong by about this share of its slope.
 _DOUBT = 0.5
 _LEAST_SQUARED_ERROR = 1e-14
@@ -37,7 +37,7 @@ def fit_deviation(
     else:
         deviation, signs, used = _anchored(terms, folds, cascade, generator)
         errors = errors[used]
-    rows, _ = folds.data.sample(_SLOPE_ROWS, generator)
+    rows, _ = folds.data.sample(SLOPE_ROWS, generator)
     deviation, standard_errors = calibrated(deviation, signs, errors)
     return replace(deviation, box=box_of(terms, rows, folds.data.extremes(), errors)), standard_errors
 

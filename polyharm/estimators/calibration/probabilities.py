@@ -1,16 +1,27 @@
 """Turns a classifier's outputs into logits, on held-out rows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.optimize import minimize
 
 from ...training.losses import log_softmax
-from ..data.splits import HeldOut
 
 # The priors' strengths, in nats: on the logarithm of the weights' sum, on uneven weights, and on each offset.
 _SCALE_PRIOR, _EVEN_PRIOR, _OFFSET_PRIOR = 1.0, 0.5, 0.25
+
+
+class Judged(Protocol):
+    """The v rows that models are judged on, on the host."""
+
+    @property
+    def targets(self) -> np.ndarray:
+        """(v, s), encoded."""
+
+    @property
+    def weights(self) -> np.ndarray:
+        """(v,), of mean 1."""
 
 
 class Logits(NamedTuple):
@@ -27,7 +38,7 @@ class Logits(NamedTuple):
     loss: float
 
 
-def fit_logits(outputs: Sequence[np.ndarray], rows: HeldOut) -> Logits:
+def fit_logits(outputs: Sequence[np.ndarray], rows: Judged) -> Logits:
     """The likeliest calibration of some models' held-out `outputs`, each (v, s) and roughly logits.
 
     Weak priors keep it sensible when the rows are few or all classed right.

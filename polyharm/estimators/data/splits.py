@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -11,21 +11,6 @@ from .dataset import Dataset
 from .dealing import NEVER, deal
 from .grouping import RowKeys
 from .target_means import apart
-
-
-class HeldOut(Protocol):
-    """The v rows that models are judged on, on the host. `Folds` describes each member."""
-
-    @property
-    def targets(self) -> np.ndarray: ...
-
-    @property
-    def weights(self) -> np.ndarray: ...
-
-    @property
-    def held_groups(self) -> np.ndarray: ...
-
-    def agreed(self, value: Any) -> Any: ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 from ..._checks import one_of, positive
 from ...backends import Array, Backend, home_of
 from ...model.input_rows import float_dtype
-from ...training.losses import KL, CrossEntropy, Huber, Loss
+from ...training.losses import KL, CrossEntropy, Huber, Loss, Poisson
 from ...training.processes import Processes
 from ..predictor.output_map import OutputMap
 from . import labels
@@ -20,6 +20,8 @@ from .target_scale import target_scale
 @dataclass(frozen=True, eq=False)
 class RealTargets:
     """Real numbers, which the terms see with a mean of 0 and a spread of 1.
+
+    Under the Poisson loss they have a mean of 1 instead, and the terms sum to their logarithm.
 
     Attributes:
         loss: What training minimises.
@@ -35,7 +37,29 @@ class RealTargets:
         """The targets of some rows, for a model in `dtype`."""
         offset, scale = target_scale(data, robust=isinstance(loss, Huber))
         output_dtype = "float32" if float_dtype(data.y) == dtype == "float32" else "float64"
+        if isinstance(loss, Poisson):
+            means = np.where(offset > 0, offset, 1.0)
+            return cls(loss, OutputMap(means, np.zeros_like(offset), flat, output_dtype, exponential=True))
         return cls(loss, OutputMap(scale, offset, flat, output_dtype))
+
+    def __post_init__(self) -> None:
+        if isinstance(self.loss, Poisson) != self.output_map.exponential:
+            raise ValueError("A fitted model can't change to or from the Poisson loss. Fit a new one.")
+
+    def rescaled(self, data: Dataset) -> "RealTargets":
+        """These targets with the scale of other rows."""
+        return self.of(data, self.output_map.flat, self.loss, self.output_map.dtype)
+
+    def errors(self, sums: np.ndarray, encoded: np.ndarray) -> np.ndarray:
+        """The errors of some sums (v, s), in the units of the predictor's `Deviation`."""
+        if not self.output_map.exponential:
+            return encoded - sums
+        roots = np.exp(np.clip(sums, -60, 60) / 2)
+        return encoded / roots - roots
+
+    def constant_for(self, xp: Any, means: Array) -> Array:
+        """The sums that stand for mean encoded targets."""
+        return xp.log(means + 1e-6) if self.output_map.exponential else means
 
     def with_loss(self, loss: Loss) -> "RealTargets":
         """These targets under another loss."""
@@ -108,6 +132,16 @@ class ClassTargets:
     def with_loss(self, loss: Loss) -> "ClassTargets":
         """These classes under another loss, before calibration."""
         return self.of(self.classes, self.class_weight, loss, self.output_map.dtype)
+
+    def rescaled(self, data: Dataset) -> "ClassTargets":
+        """These targets, since classes have no scale."""
+        return self
+
+    def constant_for(self, xp: Any, means: Array) -> Array:
+        """The sums that stand for mean encoded targets."""
+        if not takes_logits(self.loss):
+            return means
+        return xp.log(means + 1e-6) - (xp.log(1 - means + 1e-6) if self.output_map.flat else 0.0)
 
     def encoded(self, data: Dataset) -> Dataset:
         """Rows whose y is class numbers, with the encoding that the loss takes."""

@@ -13,6 +13,8 @@ _STATISTIC_ROWS = 4096
 _WIDTH_FLOORED, _WIDTH_HEAVY_TAILS, _WIDTH_LIGHT_TAILS = 0.3, 3.0, 10.0
 _RAMPS_PER_COLUMN, _MOST_RAMPS = 8, 192
 _LEAST_LEVELS = 20
+# A sentinel is this many times as far from the bulk of a column's values as that is wide.
+_SENTINEL_DISTANCE, _MOST_SENTINELS = 8.0, 3
 # A few operations leave a constant within this many units in its last place.
 _ROUNDING_ERRORS = 4
 
@@ -45,7 +47,7 @@ def robust_columns(quantiles: np.ndarray, ranges: np.ndarray) -> Scaling:
     Args:
         ranges: Each column's range over all rows. It scales those that are constant in the sample.
     """
-    m = len(quantiles)
+    m, everything, quantiles = len(quantiles), quantiles, _without_sentinels(quantiles)
     # Counts, amounts and intensities pile up at a floor, and differences near it matter most.
     floored = (quantiles[m // 10] == quantiles[0]) & (m >= 20)
     centre = np.where(floored, quantiles[0], quantiles[m // 2])
@@ -54,17 +56,32 @@ def robust_columns(quantiles: np.ndarray, ranges: np.ndarray) -> Scaling:
     typical = _median_above_zero(deviations)
     constant_in_sample = typical == 0
     typical = np.where(constant_in_sample, ranges, typical)
-    tails = np.where(deviations[-1] > 7 * typical, _WIDTH_HEAVY_TAILS, _WIDTH_LIGHT_TAILS)
+    farthest = np.abs(everything[[0, -1]] - centre).max(axis=0)
+    tails = np.where(farthest > 7 * typical, _WIDTH_HEAVY_TAILS, _WIDTH_LIGHT_TAILS)
     # An indicator stays straight, so that a share between 0 and 1 is a mixture of the two.
     is_indicator = np.all((quantiles == 0) | (quantiles == 1), axis=0) & ~constant_in_sample
     rate = reciprocal(typical * np.where(floored & ~is_indicator, _WIDTH_FLOORED, tails))
 
     # The spread is the typical distance between two values that differ. Unlike the standard
     # deviation, it doesn't blow up a rare category or a pixel that is seldom lit.
-    z = np.arcsinh((quantiles - centre) * rate)
-    spread = np.sqrt(z.var(axis=0) / np.maximum(_chance_to_differ(quantiles), 1e-9))
+    z = np.arcsinh((everything - centre) * rate)
+    spread = np.sqrt(z.var(axis=0) / np.maximum(_chance_to_differ(everything), 1e-9))
     spread = np.where(constant_in_sample, np.arcsinh(ranges * rate) / 2**0.5, spread)
     return Scaling.of_columns(centre, rate, reciprocal(spread), squash=True)
+
+
+def _without_sentinels(quantiles: np.ndarray) -> np.ndarray:
+    """The quantiles of each column's real readings, where a few values such as −9999 lie far from the many others."""
+    m, readings = len(quantiles), quantiles.copy()
+    has_wide_gap = np.diff(quantiles, axis=0).max(axis=0, initial=0) > 0.3 * (quantiles[-1] - quantiles[0])
+    for column in np.flatnonzero(has_wide_gap):
+        values = np.unique(quantiles[:, column])
+        low, high = values[len(values) // 5], values[-1 - len(values) // 5]
+        far = values[np.maximum(low - values, values - high) > _SENTINEL_DISTANCE * (high - low)]
+        if len(values) >= 5 and 0 < len(far) <= _MOST_SENTINELS:
+            kept = quantiles[~np.isin(quantiles[:, column], far), column]
+            readings[:, column] = kept[np.arange(m) * len(kept) // m]
+    return readings
 
 
 def reciprocal(sizes: np.ndarray) -> np.ndarray:
@@ -119,7 +136,7 @@ def centred(scaling: Scaling, backend: Backend, sample: Array, dtype: str) -> tu
     outputs = scaled(scaling, backend, sample, dtype)
     mean = backend.xp.mean(outputs, axis=0, keepdims=True)
     outputs -= mean
-    return replace(scaling, mean=backend.to_host(mean)[0] / scaling.mix), outputs
+    return replace(scaling, mean=scaling.mean + backend.to_host(mean)[0] / scaling.mix), outputs
 
 
 def unit_factor(backend: Backend, features: Array, norm: float) -> float:

@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from ..calibration.errors import bulk_spread
 from ..calibration.probabilities import fit_logits
-from ..data.splits import HeldOut
+from ..data.splits import Folds
 from .candidate import Candidate
 
 # A candidate costs time in every prediction, so it must lower the loss by this share.
@@ -20,18 +20,23 @@ _RESAMPLES = 32
 _OUTLYING = 5.0
 
 
-def blend(candidates: Sequence[Candidate], rows: HeldOut) -> Candidate:
+def blend(candidates: Sequence[Candidate], folds: Folds, *, are_logarithms: bool = False) -> Candidate:
     """The best mean of a regressor's candidates: for each output, weights of 0 or more that sum to 1.
 
     The weights are averaged over resamples of the held-out groups. So on few rows, candidates that can't be told apart
-    share the weight, while one that is far worse gets none.
+    share the weight, while one that is far worse gets none. Predictions that `are_logarithms` of means are judged
+    as those of counts.
     """
-    errors = np.stack([candidate.held_out - rows.targets for candidate in candidates], axis=-1)
-    errors *= np.sqrt(_row_weights(errors, rows.weights))[..., None]
+    held_out, targets = np.stack([candidate.held_out for candidate in candidates], axis=-1), folds.targets[..., None]
+    errors = held_out - targets
+    if are_logarithms:
+        means = np.exp(np.minimum(held_out, 50))
+        errors = (means - targets) / np.sqrt(means.mean(axis=-1, keepdims=True) + 1e-6)
+    errors *= np.sqrt(_row_weights(errors, folds.weights))[..., None]
     by_output = errors.transpose(1, 0, 2)
-    n_groups = int(rows.held_groups.max()) + 1
+    n_groups = int(folds.held_groups.max()) + 1
     counts = np.random.default_rng(0).exponential(size=(_RESAMPLES, n_groups))
-    resampled = np.stack([(by_output * count[rows.held_groups, None]).mT @ by_output for count in counts])
+    resampled = np.stack([(by_output * count[folds.held_groups, None]).mT @ by_output for count in counts])
     whole = by_output.mT @ by_output
 
     def weights_of(kept: list[int]) -> np.ndarray:
@@ -44,20 +49,20 @@ def blend(candidates: Sequence[Candidate], rows: HeldOut) -> Candidate:
 
     everyone = list(range(len(candidates)))
     is_safe = (weights_of(everyone).mean(axis=0) > _LARGE_WEIGHT) & (n_groups < _FEW_GROUPS)
-    kept = rows.agreed(_pruned(everyone, log_loss_of, np.where(is_safe, -np.inf, _LEAST_GAIN + 1 / n_groups)))
-    return combined([candidates[i] for i in kept], rows.agreed(weights_of(kept).T))
+    kept = folds.agreed(_pruned(everyone, log_loss_of, np.where(is_safe, -np.inf, _LEAST_GAIN + 1 / n_groups)))
+    return combined([candidates[i] for i in kept], folds.agreed(weights_of(kept).T))
 
 
-def blend_logits(candidates: Sequence[Candidate], rows: HeldOut) -> Candidate:
+def blend_logits(candidates: Sequence[Candidate], folds: Folds) -> Candidate:
     """The best mean of a classifier's candidates, by the log loss after calibration."""
 
     def log_loss_of(kept: list[int]) -> float:
-        return float(np.log(fit_logits([candidates[i].held_out for i in kept], rows).loss))
+        return float(np.log(fit_logits([candidates[i].held_out for i in kept], folds).loss))
 
     kept = _pruned(list(range(len(candidates))), log_loss_of, np.full(len(candidates), _LEAST_GAIN))
-    chosen = [candidates[i] for i in rows.agreed(kept)]
-    weights = rows.agreed(fit_logits([candidate.held_out for candidate in chosen], rows).weights)
-    return combined(chosen, np.outer(weights / weights.sum(), np.ones(rows.targets.shape[1])))
+    chosen = [candidates[i] for i in folds.agreed(kept)]
+    weights = folds.agreed(fit_logits([candidate.held_out for candidate in chosen], folds).weights)
+    return combined(chosen, np.outer(weights / weights.sum(), np.ones(folds.targets.shape[1])))
 
 
 def combined(candidates: Sequence[Candidate], weights: np.ndarray) -> Candidate:

@@ -1,21 +1,25 @@
 """From a model of the encoded targets to a `Fit`: its calibration, and what it can go on from."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ...model import Cascade
 from ..calibration.deviation import Deviation
-from ..calibration.fit_deviation import fit_deviation
-from ..calibration.laplace import LaplaceDeviation
-from ..calibration.probabilities import fit_logits
+from ..calibration.error_shape import ErrorShape
+from ..calibration.fit_deviation import SLOPE_ROWS, box_of, calibrated, fit_deviation
+from ..calibration.laplace import LaplaceDeviation, output_signs
+from ..calibration.probabilities import Judged, fit_logits
 from ..data.seen import Seen
-from ..data.splits import Folds, HeldOut
+from ..data.splits import Folds
+from ..data.targets import ClassTargets, usual_scale
 from ..features.fit_scaling import unit_factor
 from ..features.scaling import Scaling
 from ..predictor.fit import Fit, Progress
 from ..predictor.output_map import OutputMap
 from ..predictor.predictor import Predictor
+from ..predictor.stream import Stream
 from ..predictor.terms import CascadeTerm
 from .candidate import Candidate
 from .task import Task
@@ -23,14 +27,22 @@ from .task import Task
 _IDLE_WIDTH, _IDLE_SAMPLE_ROWS = 12, 256
 
 
-def concluded(task: Task, folds: Folds, model: Candidate, deviation: Deviation | None = None) -> Fit:
-    """The fit of a model, calibrated on its held-out predictions unless it brings a `deviation` of its own."""
-    predictor = Predictor(task.columns, model.terms, task.targets.output_map, deviation, task.targets.classes)
+def concluded(
+    task: Task, folds: Folds, model: Candidate, deviation: Deviation | None = None, standard_errors: Any = None
+) -> Fit:
+    """The fit of a model, calibrated on its held-out predictions unless it brings a `deviation` of its own.
+
+    With that, `standard_errors` (v, s) are its held-out errors over their deviations, for the shape of its quantiles.
+    """
+    shape = None if standard_errors is None else ErrorShape.of(standard_errors)
+    predictor = Predictor(task.columns, model.terms, task.targets.output_map, deviation, task.targets.classes, shape)
     if deviation is None:
         predictor = _calibrated(predictor, task, folds, model)
     if not predictor.cascade_terms:
         predictor = replace(predictor, terms=(*predictor.terms, _idle_cascade(task, predictor.terms[0].scaling)))
-    return Fit(predictor, model.settings, model.history, _progress(task, folds, model))
+    progress = Progress.at_start(task.config.seed, task.keys.labelled)
+    seen = Seen.nothing(task.keys.labelled).including(task.data, task.keys)
+    return Fit(predictor, model.settings, model.history, replace(progress, seen=seen, fits=1))
 
 
 def _idle_cascade(task: Task, scaling: Scaling) -> CascadeTerm:
@@ -43,26 +55,30 @@ def _idle_cascade(task: Task, scaling: Scaling) -> CascadeTerm:
 
 
 def _calibrated(predictor: Predictor, task: Task, folds: Folds, model: Candidate) -> Predictor:
-    if predictor.classes is not None:
+    if isinstance(task.targets, ClassTargets):
         if not folds.n_held:
             return predictor
-        return replace(predictor, output_map=folds.agreed(calibrated_logits(predictor.output_map, model, folds)))
+        return replace(predictor, output_map=folds.agreed(_calibrated_logits(task, model.held_out, folds)))
     if folds.n_held:
-        errors = folds.targets - model.held_out
-        deviation, _ = folds.agreed(fit_deviation(model.terms, folds, model.held_out, errors, _member_position(model)))
-        return replace(predictor, deviation=deviation)
+        errors = task.targets.errors(model.held_out, folds.targets)
+        found = fit_deviation(model.terms, folds, model.held_out, errors, _member_position(model))
+        deviation, standard_errors = folds.agreed(found)
+        return replace(predictor, deviation=deviation, error_shape=ErrorShape.of(standard_errors))
     if task.config.validation_fraction == 0:
         return predictor
     return replace(predictor, deviation=spread_of_targets(task.n_outputs))
 
 
-def calibrated_logits(output_map: OutputMap, model: Candidate, rows: HeldOut) -> OutputMap:
-    """A classifier's map from the model's sums, which it makes roughly logits, to the likeliest logits."""
-    logits = fit_logits([model.held_out * output_map.scale], rows)
-    return replace(output_map, scale=output_map.scale * logits.weights, offset=logits.offsets)
+def _calibrated_logits(task: Task, sums: np.ndarray, rows: Judged) -> OutputMap:
+    """A classifier's map from its held-out `sums` to the likeliest logits."""
+    usual = usual_scale(task.targets.loss)
+    logits = fit_logits([sums * usual], rows)
+    return replace(
+        task.targets.output_map, scale=np.repeat(usual * logits.weights, task.n_outputs), offset=logits.offsets
+    )
 
 
-def spread_of_targets(n_outputs: int) -> Deviation:
+def spread_of_targets(n_outputs: int) -> LaplaceDeviation:
     """The deviation of a model that has had too few rows to be tested on any."""
     return LaplaceDeviation(None, np.zeros((4, n_outputs)))
 
@@ -70,11 +86,16 @@ def spread_of_targets(n_outputs: int) -> Deviation:
 def _member_position(model: Candidate) -> int | None:
     if model.member is None:
         return None
-    return next(position for position, term in enumerate(model.terms) if term.function is model.member.cascade)
+    return next(position for position, term in enumerate(model.terms) if term.function is model.member)
 
 
-def _progress(task: Task, folds: Folds, model: Candidate) -> Progress:
-    member = model.member
-    trained = folds.fold_of_row != member.fold if member else slice(None)
-    seen = Seen.nothing(folds.keys.labelled).including(folds.data, folds.keys, trained)
-    return Progress(_member_position(model), None, member.steps if member else 0, task.config.seed, seen, fits=1)
+def calibrated_on_stream(predictor: Predictor, task: Task, stream: Stream) -> Predictor:
+    """The predictor, calibrated on the stream's forecasts. The task has the latest rows."""
+    forecasts = stream.forecasts
+    if isinstance(task.targets, ClassTargets):
+        return replace(predictor, output_map=_calibrated_logits(task, forecasts.sums, forecasts))
+    errors = task.targets.errors(forecasts.sums, forecasts.targets)
+    deviation, standard_errors = calibrated(spread_of_targets(0), output_signs(np, forecasts.sums), errors)
+    rows, _ = task.data.sample(SLOPE_ROWS, np.random.default_rng(0))
+    deviation = replace(deviation, box=box_of(predictor.terms, rows, tuple(stream.extremes), errors))
+    return replace(predictor, deviation=deviation, error_shape=ErrorShape.of(standard_errors))

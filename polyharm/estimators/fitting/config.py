@@ -61,6 +61,7 @@ class Config:
         dtype: That of cascades on mini-batches. `dtype_is_given` says whether the user chose it.
         wants_plain_cascade: Whether the model must be one cascade on mini-batches, because the user set one of
             `CASCADE_PARAMETERS`, or `warm_start`.
+        members: How many cascades share the effort.
     """
 
     effort: float
@@ -87,6 +88,7 @@ class Config:
     dtype_is_given: bool
     verbose: bool
     wants_plain_cascade: bool
+    members: int = 1
 
     @classmethod
     def of(cls, parameters: dict[str, Any], losses: tuple[str, ...]) -> "Config":

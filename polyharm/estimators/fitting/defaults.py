@@ -6,13 +6,13 @@ The numbers were chosen on validation rows of the development data in docs/bench
 import math
 from dataclasses import dataclass, fields, replace
 
+import numpy as np
+
 from ...training.callbacks import EarlyStopping
-from ...training.losses import Loss, as_loss
+from ...training.losses import CrossEntropy, Loss, as_loss
 from .config import Config
 
 PROJECTED_WIDTH = 160
-#: The root-mean-square norm of scaled rows.
-ROW_NORM = 1.1
 #: The smoothing of a first constellation's points.
 SIGMA2 = 0.15
 #: A pilot with ramps must win by this factor, because the final cascade can overfit them.
@@ -21,12 +21,19 @@ RAMP_MARGIN = 1.02
 FIRST_RATIO = 0.12
 #: A batch's own noise is far above this residual.
 TOLERANCE = 1e-2
+#: The loss that a pilot tries against the first.
+LOG_LOSS = CrossEntropy(0.005)
 # Beyond this many outputs, a copy of the cascade for each costs too much.
 _MOST_COPIES = 256
 # Beyond this many classes, one against the rest is also less accurate than a shared cascade.
 _MOST_CLASS_COPIES = 40
 # Rows × copies that a fit may visit, which caps the epochs on large data.
 _ROW_BUDGET = 3_400_000
+
+
+def row_norm(projected: bool) -> float:
+    """The root-mean-square norm of scaled rows. A smaller one gives a smoother cascade."""
+    return 1.1 if projected else 0.7
 
 
 def is_wide(n_rows: int, n_columns: int) -> bool:
@@ -43,12 +50,14 @@ class DataShape:
         n_outputs: s.
         has_classes: Whether the outputs are classes.
         projected: Whether the inputs are reduced to principal components.
+        call_cost: What one library call costs the backend, in operations.
     """
 
     n_rows: int
     n_outputs: int
     has_classes: bool
     projected: bool
+    call_cost: float
 
 
 @dataclass(frozen=True)
@@ -87,12 +96,14 @@ def _automatic(config: Config, shape: DataShape) -> Settings:
     batch_size = min(batch_size, max(32, n_rows // 3))
 
     budget = (
-        config.effort * _ROW_BUDGET * (1.15 if shape.projected else 1)
+        config.effort * min(1, 2 / config.members) * _ROW_BUDGET * (1.15 if shape.projected else 1)
     )  # projected inputs have no pilots to pay for
     affordable_epochs = round(budget / (n_rows * min(copies, 40)))
     useful_epochs = max(30, 400 // math.ceil(n_rows / batch_size))
     max_epochs = max(2, min(affordable_epochs, useful_epochs))
     n_points = min(n_rows, 1000 if n_rows * n_outputs > 25_000 else 600)
+    if config.members > 1:
+        n_points = min(n_rows, int(np.clip(n_rows * n_outputs * config.effort / 40, 200, 1000)))
     return Settings(outputs, widths, n_points, batch_size, max_epochs, 0.1 if shape.projected else 0.0, sample)
 
 
@@ -120,9 +131,9 @@ def loss_for(n_classes: int) -> Loss:
     return as_loss("squared" if n_classes <= _MOST_CLASS_COPIES else "cross_entropy")
 
 
-def pilot_steps(n_rows: int, copies: int, batch_size: int) -> int:
+def pilot_steps(n_rows: int, copies: int, batch_size: int, effort: float) -> int:
     """A pilot's length: five epochs, or fewer where they are costly."""
-    return max(30, math.ceil(min(5 * n_rows, 80_000 / copies**0.5) / batch_size))
+    return max(30, math.ceil(min(1, effort) ** 0.5 * min(5 * n_rows, 80_000 / copies**0.5) / batch_size))
 
 
 def ratio_for(unexplained: float, n_outputs: int) -> float:

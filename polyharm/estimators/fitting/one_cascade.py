@@ -1,41 +1,55 @@
 """A model that is one cascade on mini-batches, and how Ctrl-C ends a fit."""
 
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
 
 from ...errors import TrainingInterrupted
 from ..data.splits import Folds
-from ..predictor.fit import Fit
-from .candidate import Candidate, Member
+from ..predictor.fit import Fit, Progress
+from ..predictor.term import Term, summed
+from .candidate import Candidate
 from .conclusion import concluded
-from .mini_batches import MiniBatches, Trained
+from .mini_batches import MiniBatches
+from .pilots import explore
 from .task import FitInterrupted, Task
+from .trained import Trained, best_so_far
 from .validation import one_fold
 
 
 def fit_one_cascade(task: Task) -> Fit:
     """A new model of one cascade."""
     folds = one_fold(task)
-    trained = MiniBatches(task, folds.training(0), folds.validation(0)).from_nothing()
+    stages = MiniBatches(task, folds.training(0), folds.validation(0))
+    start, pilots = explore(stages, folds)
+    if start is None:
+        give_up(task, folds, best_so_far(pilots))
+    trained = stages.final(start)
     if trained.interrupted:
-        give_up(task, folds, trained)
+        give_up(task, folds, best_so_far([*pilots, trained]))
     return fit_of(task, folds, trained)
 
 
-def fit_of(task: Task, folds: Folds, trained: Trained) -> Fit:
-    """The calibrated fit of a cascade that was trained on the only one of the `folds`."""
-    return concluded(task.with_loss(trained.optimizer.loss), folds, candidate_of(folds, trained))
+def fit_of(
+    task: Task, folds: Folds, trained: Trained, fixed: tuple[Term, ...] = (), before: Progress | None = None
+) -> Fit:
+    """The calibrated fit of a cascade that was trained on the only one of the `folds`.
 
-
-def candidate_of(folds: Folds, trained: Trained) -> Candidate:
-    """A cascade that was trained on the only one of the `folds`."""
-    term, result = trained.term, trained.result
-    held_out = np.zeros((0, term.n_outputs))
+    Args:
+        fixed: The terms that the cascade adds to.
+        before: Where the model that it went on from had stopped.
+    """
+    terms, result = (*fixed, trained.term), trained.result
+    held_out = np.zeros((0, task.n_outputs))
     if folds.n_held:
-        held_out = folds.predictions(lambda _, rows: term.outputs(rows, term.dtype))
-    member = Member(term.function, 0, result.state.step)
-    return Candidate((term,), held_out, trained.reported_settings(), result.history, "cascade", member)
+        held_out = folds.predictions(lambda _, rows: summed(terms, rows, trained.term.dtype))
+    member = None if fixed else result.cascade
+    model = Candidate(terms, held_out, trained.reported_settings(), result.history, member=member)
+    before = before or Progress.at_start(task.config.seed, task.keys.labelled)
+    seen = before.seen and before.seen.including(task.data, task.keys, folds.fold_of_row != 0)
+    progress = Progress(True, None, result.state.step, before.split_seed, seen, before.fits + 1)
+    return replace(concluded(task.with_loss(trained.loss), folds, model), progress=progress)
 
 
 def give_up(task: Task, folds: Folds, best: Trained) -> NoReturn:

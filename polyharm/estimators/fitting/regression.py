@@ -129,7 +129,10 @@ def _error(candidate: Candidate, folds: Folds) -> float:
 
 def _concluded(task: Task, offers: _Offers, plain: Task | None = None) -> Fit:
     """The calibrated blend. `plain` is the task before its targets became components."""
-    folds, model = offers.folds, blend(offers.candidates, offers.folds)
+    folds, model = (
+        offers.folds,
+        blend(offers.candidates, offers.folds, are_logarithms=task.targets.output_map.exponential),
+    )
     history = model.history or max((candidate.history for candidate in offers.candidates), key=len)
     model = replace(model, terms=merged(model.terms), history=history)
     deviation = None

@@ -33,11 +33,11 @@ def folds_for(task: Task, least_folds: int = 4) -> Folds:
     return Folds.of(task.data, task.keys, n_folds, share * n_folds)
 
 
-def one_fold(task: Task, free: np.ndarray | None = None) -> Folds:
+def one_fold(task: Task, free: np.ndarray | None = None, most_share: float = 1.0) -> Folds:
     """The split of a fit of one cascade. `free` is a mask of the rows that may be held out."""
     if task.validation is not None:
         return Folds.unsplit(task.data, task.keys, task.validation)
-    return Folds.of(task.data, task.keys, 1, _share_of_a_fold(task, 1), free)
+    return Folds.of(task.data, task.keys, 1, min(_share_of_a_fold(task, 1), most_share), free)
 
 
 def _share_of_a_fold(task: Task, n_folds: int) -> float:

@@ -10,6 +10,7 @@ from ...model import Cascade
 from ...records.cascades import cascade_from, cascade_record
 from ..data.seen import Seen
 from .predictor import Predictor
+from .stream import Stream
 
 
 @dataclass(frozen=True)
@@ -17,26 +18,39 @@ class Progress:
     """Where training stopped, for `partial_fit` and a warm start.
 
     Attributes:
-        term: The position among the predictor's terms of the cascade to train further, if it has one.
+        trains_last_term: Whether the predictor's last term is a cascade that mini-batches can train further.
         latest: The cascade after the last step, if the predictor's is an average that `partial_fit` goes on with.
         steps: The steps taken so far.
         split_seed: Fixes which rows are held out.
-        seen: The rows that the cascade, or without one the model, was trained on. None if they are not known.
+        seen: The rows that the model was trained on. None if they are not known.
         fits: How many calls of `fit` the model has had.
+        stream: What `partial_fit` remembers, if the last call was one.
     """
 
-    term: int | None
+    trains_last_term: bool
     latest: Cascade | None
     steps: int
     split_seed: int
     seen: Seen | None
     fits: int
+    stream: Stream | None = None
 
-    def record(self) -> dict[str, Any]:
+    @classmethod
+    def at_start(cls, split_seed: int, labelled: bool) -> "Progress":
+        """That of a model that has learned nothing. `labelled` is whether its rows come in the user's groups."""
+        return cls(False, None, 0, split_seed, Seen.nothing(labelled), 0)
+
+    def moved(self, source: Backend, target: Backend) -> "Progress":
+        """This progress on another backend."""
+        stream = self.stream and self.stream.moved(source, target)
+        return replace(self, latest=self.latest and self.latest.to(target), stream=stream)
+
+    def record(self, backend: Backend) -> dict[str, Any]:
         """The progress as plain values and host arrays."""
         return vars(self) | {
             "latest": self.latest and cascade_record(self.latest),
             "seen": self.seen and dict(vars(self.seen)),
+            "stream": self.stream and self.stream.record(backend),
         }
 
     @classmethod
@@ -44,6 +58,7 @@ class Progress:
         """The inverse of `record`."""
         latest, seen = record["latest"], record["seen"]
         parts: dict[str, Any] = {"latest": latest and cascade_from(latest, backend), "seen": seen and Seen(**seen)}
+        parts["stream"] = record["stream"] and Stream.from_record(record["stream"], backend)
         return cls(**record | parts)
 
 
@@ -71,14 +86,13 @@ class Fit:
 
     def to(self, backend: str | Backend) -> "Fit":
         """This fit on another backend."""
-        progress = self.progress
-        if progress and progress.latest:
-            progress = replace(progress, latest=progress.latest.to(backend))
-        return replace(self, predictor=self.predictor.to(backend), progress=progress)
+        predictor = self.predictor.to(backend)
+        progress = self.progress and self.progress.moved(self.predictor.backend, predictor.backend)
+        return replace(self, predictor=predictor, progress=progress)
 
     def record(self) -> dict[str, Any]:
         """The fit as plain values, host arrays and settings."""
-        progress = self.progress and self.progress.record()
+        progress = self.progress and self.progress.record(self.predictor.backend)
         return vars(self) | {"predictor": self.predictor.record(), "progress": progress}
 
     @classmethod

@@ -20,6 +20,7 @@ class OutputMap:
         dtype: The results' dtype for float32 rows. Wider rows get float64.
         basis: (m, s), in NumPy, where many targets are mixtures of a few components. None is the identity.
         variance_map: (m + 1, s), with a basis. It takes the sums' variances, and 1, to those of the mixtures.
+        exponential: Whether the sums are logarithms, so that their exponentials take their place.
     """
 
     scale: np.ndarray
@@ -28,6 +29,7 @@ class OutputMap:
     dtype: str
     basis: np.ndarray | None = None
     variance_map: np.ndarray | None = None
+    exponential: bool = False
 
     def __post_init__(self) -> None:
         if self.scale.ndim != 1 or self.scale.shape != self.offset.shape or self.dtype not in ("float32", "float64"):
@@ -60,10 +62,12 @@ class OutputMap:
 
     def apply(self, sums: Array, backend: Backend, dtype: str) -> Array:
         """Sums (r, m) -> outputs (r, s)."""
+        if self.exponential:
+            sums = backend.xp.exp(sums)
         return self.stretch(sums, backend, dtype) + self._on(backend, dtype)[1]
 
     def stretch(self, changes: Array, backend: Backend, dtype: str) -> Array:
-        """Derivatives (r, m, ...) of the sums -> those (r, s, ...) of the outputs."""
+        """Derivatives (r, m, ...) of the sums, or of their exponentials -> those (r, s, ...) of the outputs."""
         linear, changes = self._on(backend, dtype)[0], backend.asarray(changes, dtype)
         if self.basis is not None:
             return mix_outputs(backend.xp, changes, linear)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...backends import Array, Backend, cached_property, get_backend, spans
 from ..calibration.deviation import Deviation
+from ..calibration.error_shape import ErrorShape
 from ..calibration.laplace import LaplaceDeviation
 from ..calibration.package_deviation import PackageDeviation
 from ..calibration.process import ProcessDeviation
@@ -17,7 +18,7 @@ from ..calibration.spline_deviation import SplineDeviation
 from ..features.columns import Columns, by_own_columns, with_gaps
 from ..features.scaling import working_dtype
 from .output_map import OutputMap
-from .term import Term
+from .term import Term, summed
 from .terms import TERMS, CascadeTerm
 
 _DEVIATIONS: dict[str, type[Deviation]] = {
@@ -39,6 +40,7 @@ class Predictor:
         output_map: From their sum to the outputs.
         deviation: The calibrated size of a regressor's errors, if there is one.
         classes: A classifier's sorted labels, in NumPy.
+        error_shape: That of a regressor's errors. None stands for a Gaussian.
     """
 
     columns: Columns
@@ -46,6 +48,7 @@ class Predictor:
     output_map: OutputMap
     deviation: Deviation | None = None
     classes: np.ndarray | None = None
+    error_shape: ErrorShape | None = None
 
     def __post_init__(self) -> None:
         shapes = {(term.scaling.n_inputs, term.n_outputs) for term in self.terms}
@@ -72,28 +75,38 @@ class Predictor:
         dtype = working_dtype(rows, "float32")
 
         def chunk(part: Array) -> Array:
-            sums = _total(term.outputs(part, self._sum_dtype(dtype)) for term in self._working_terms)
+            sums = summed(self._working_terms, part, self._sum_dtype(dtype))
             return self.output_map.apply(sums, self.backend, self._result_dtype(dtype))
 
         return self._over_chunks(rows, chunk)
 
     def jacobian(self, rows: Array) -> Array:
         """The outputs' derivatives by the rows, (r, s, n)."""
-        return self._stretched(
-            rows, lambda part, dtype: _total(t.jacobian(part, dtype) for t in self._working_terms), order=1
-        )
+        return self._stretched(rows, self._first_derivatives, order=1)
 
     def hessian(self, rows: Array) -> Array:
         """The outputs' second derivatives by the rows, (r, s, n, n)."""
-        return self._stretched(
-            rows, lambda part, dtype: _total(t.hessian(part, dtype) for t in self._working_terms), order=2
-        )
+        return self._stretched(rows, self._second_derivatives, order=2)
+
+    def _first_derivatives(self, matrix: Array, dtype: str) -> Array:
+        first = _total(term.jacobian(matrix, dtype) for term in self._working_terms)
+        return first * self._exponentials(matrix, dtype)[..., None] if self.output_map.exponential else first
+
+    def _second_derivatives(self, matrix: Array, dtype: str) -> Array:
+        second = _total(term.hessian(matrix, dtype) for term in self._working_terms)
+        if not self.output_map.exponential:
+            return second
+        first = _total(term.jacobian(matrix, dtype) for term in self._working_terms)
+        return (second + first[..., None] * first[..., None, :]) * self._exponentials(matrix, dtype)[..., None, None]
+
+    def _exponentials(self, matrix: Array, dtype: str) -> Array:
+        return self.backend.xp.exp(summed(self._working_terms, matrix, dtype))
 
     def deviations(self, rows: Array) -> Array:
         """The standard deviation (r, s) of the outputs' errors, noise included."""
         if self.deviation is None:
             raise ValueError(
-                "return_std is calibrated on held-out rows, and this model has no such calibration. "
+                "Deviations and quantiles are calibrated on held-out rows, and this model has no such calibration. "
                 "Fit it with a validation_fraction above 0, or with validation=(X, y)."
             )
         backend, dtype = self.backend, self._result_dtype(working_dtype(rows, "float32"))
@@ -101,9 +114,24 @@ class Predictor:
             deviation = self.deviation.bind(self.terms)
 
         def chunk(part: Array) -> Array:
-            return backend.asarray(self.output_map.deviations(deviation(part), backend), dtype)
+            of_sums = deviation(part)
+            if self.output_map.exponential:  # a count's variance follows its mean
+                of_sums = of_sums * backend.xp.sqrt(self._exponentials(part, "float64"))
+            return backend.asarray(self.output_map.deviations(of_sums, backend), dtype)
 
         return self._over_chunks(rows, chunk, width=4)
+
+    def quantiles(self, rows: Array, levels: np.ndarray) -> Array:
+        """A regressor's quantiles (r, s, q) at `levels` (q,) between 0 and 1."""
+        backend, output_map = self.backend, self.output_map
+        deviations, outputs = self.deviations(rows), self.outputs(rows)
+        # Mixtures of several components' errors are near Gaussian.
+        shape = self.error_shape if output_map.basis is None else None
+        scores = (shape or ErrorShape.gaussian(output_map.n_outputs)).at(levels)
+        with backend.scope():
+            placed = backend.asarray(scores, self._result_dtype(working_dtype(rows, "float32")))
+            result = outputs[..., None] + deviations[..., None] * placed
+            return backend.xp.maximum(result, 0.0 * placed) if output_map.exponential else result
 
     def vjp(self, rows: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The outputs (r, s), and a function from a gradient by them to the gradient (r, n) by the rows."""
@@ -130,13 +158,16 @@ class Predictor:
         sum_dtype, result_dtype = self._sum_dtype(dtype), self._result_dtype(dtype)
         largest = float(np.max(np.abs(self.output_map.scale))) or 1.0  # kept out of float32's way
         parts, pullbacks = zip(*(term.vjp(matrix, sum_dtype) for term in self._working_terms), strict=True)
+        sums = _total(parts)
 
         def pullback(cotangent: Array) -> Array:
             with backend.scope():
                 by_sums = self.output_map.pull_back(cotangent, backend) / largest
+                if self.output_map.exponential:
+                    by_sums = by_sums * backend.xp.exp(backend.asarray(sums, "float64"))
                 return backend.asarray(_total(through(by_sums) for through in pullbacks), result_dtype) * largest
 
-        return self.output_map.apply(_total(parts), backend, result_dtype), pullback
+        return self.output_map.apply(sums, backend, result_dtype), pullback
 
     @cached_property
     def _least_dtype(self) -> str:
@@ -224,6 +255,7 @@ class Predictor:
             "output_map": self.output_map.record(),
             "deviation": self.deviation and {"kind": self.deviation.kind, **self.deviation.record()},
             "classes": self.classes,
+            "error_shape": self.error_shape and self.error_shape.quantiles,
         }
 
     @classmethod
@@ -236,6 +268,7 @@ class Predictor:
             OutputMap(**record["output_map"]),
             deviation and _DEVIATIONS[deviation["kind"]].from_record(deviation, backend),
             record["classes"],
+            None if record["error_shape"] is None else ErrorShape(record["error_shape"]),
         )
 
 

@@ -73,7 +73,7 @@ def _fit_record(fitted: dict[str, Any]) -> dict[str, Any]:
         laplace = fitted.get("_uncertainty")
         deviation = laplace and {"kind": "laplace", "term": 0, "box": None, **laplace}
         progress = {"latest": fitted.get("_latest"), "steps": fitted["_steps"], "split_seed": fitted["_split_seed"]}
-        progress |= {"term": 0, "fits": 1, "seen": None}  # which rows it trained on was not recorded
+        progress |= {"trains_last_term": True, "fits": 1, "seen": None, "stream": None}  # its rows are unknown
         report = {"settings": fitted["settings_"], "history": fitted["history_"], "progress": progress}
     columns = {"count": fitted["n_features_in_"], "names": fitted.get("feature_names_in_")}
     predictor: dict[str, Any] = {
@@ -86,6 +86,7 @@ def _fit_record(fitted: dict[str, Any]) -> dict[str, Any]:
             "dtype": fitted["_output_dtype"],
         },
         "deviation": deviation,
+        "error_shape": None,
         "classes": fitted.get("classes_"),
     }
     return {"predictor": predictor, "importances": None, **report}

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ....training.losses import Huber
+from ....training.losses import Huber, Poisson
 from ...data.splits import Folds
 from ...predictor.affine import Affine
 from ...predictor.terms import LinearTerm
 from ..candidate import Candidate
 from ..task import Task
-from .descent import descend, log_loss
+from .descent import descend, log_loss, poisson_loss
 from .design import Design, sample_of, standard_scaling
 from .ridge import ridge
 from .robust import robustly
@@ -34,6 +34,8 @@ def linear_candidate(task: Task, folds: Folds) -> Candidate:
 
 
 def _regression(task: Task, design: Design) -> np.ndarray:
+    if isinstance(task.targets.loss, Poisson):
+        return descend(design, poisson_loss, _flat_start(design), 1.0)
     return robustly(design, ridge(design), wants_mean=not isinstance(task.targets.loss, Huber))
 
 
@@ -41,6 +43,10 @@ def _logistic(design: Design) -> np.ndarray:
     backend, weights = design.backend, design.rows.training[-1]
     one_hot = backend.asarray(design.rows.targets > 0.5, "float64")
     rates = (backend.to_host(backend.asarray(weights, "float64") @ one_hot) + 0.5) / (weights.sum() + 1)
-    start = np.zeros((len(design.rows.training), len(rates), len(design.variances) + 1))
+    start = _flat_start(design)
     start[..., -1] = np.log(rates / (1 - rates))
     return descend(design.with_targets(one_hot), log_loss, start, 0.5 * float(np.mean(rates * (1 - rates))))
+
+
+def _flat_start(design: Design) -> np.ndarray:
+    return np.zeros((len(design.rows.training), design.rows.targets.shape[1], len(design.variances) + 1))

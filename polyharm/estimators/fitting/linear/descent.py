@@ -7,12 +7,14 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ....backends import Array
+from ....training.losses import Poisson
 from .design import Design
 
 #: (xp, outputs (versions, s, r), targets (s, r)) -> terms that sum to each row's loss, and its gradient.
 Objective: TypeAlias = Callable[[Any, Array, Array], tuple[Array, Array]]
 
 _PENALTY_STEP = 5.0
+_MOST_LOGARITHM = 15.0
 _MOST_PENALTIES, _MOST_ITERATIONS = 10, 40
 # The penalty stops moving when the held-out loss gains less than this share.
 _LEAST_GAIN = 1e-3
@@ -28,6 +30,13 @@ def log_loss(xp: Any, logits: Array, targets: Array) -> tuple[Array, Array]:
     odds = xp.exp(shifted)
     total = xp.sum(odds, axis=1, keepdims=True)
     return xp.log(total) - xp.sum(targets * shifted, axis=1, keepdims=True), odds / total - targets
+
+
+def poisson_loss(xp: Any, logarithms: Array, targets: Array) -> tuple[Array, Array]:
+    """Half the deviance. Beyond any likely mean it goes on straight, so that a trial step can't overflow."""
+    capped = xp.minimum(logarithms, xp.full_like(logarithms, _MOST_LOGARITHM))
+    value, gradient, _ = Poisson().evaluate(xp, capped, targets)
+    return 0.5 * (value + gradient * (logarithms - capped)), 0.5 * gradient
 
 
 def descend(design: Design, objective: Objective, start: np.ndarray, curvature: float) -> np.ndarray:

@@ -1,0 +1,87 @@
+"""A cascade's run on mini-batches, and what it started from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from ...model import Joined, Points
+from ...training import Result
+from ...training.losses import Loss, as_loss
+from ...training.optimizer import Optimizer
+from ..features.scaling import Scaling
+from ..predictor.terms import CascadeTerm
+from .defaults import Settings
+
+
+class Start(NamedTuple):
+    """What pilots choose for a cascade.
+
+    Attributes:
+        scaling: With each input weighted by how much it matters.
+        loss: What to minimise.
+        ratio: The relative α.
+    """
+
+    scaling: Scaling
+    loss: Loss
+    ratio: float
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A cascade's run, with all that it was trained by.
+
+    Attributes:
+        scaling: From the columns to the cascade's inputs.
+        result: The run.
+        optimizer: What took its steps.
+        settings: What each "auto" became.
+    """
+
+    scaling: Scaling
+    result: Result
+    optimizer: Optimizer
+    settings: Settings
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C ended the run."""
+        return self.result.stopped == "interrupted"
+
+    @property
+    def loss(self) -> Loss:
+        """What it minimised."""
+        return as_loss(self.optimizer.loss)
+
+    @property
+    def term(self) -> CascadeTerm:
+        """The model of the encoded targets."""
+        return CascadeTerm(self.scaling, self.result.cascade)
+
+    def reported_settings(self) -> dict[str, Any]:
+        """The settings in the terms of the estimator's parameters."""
+        scaling, cascade = self.scaling, self.result.cascade
+        first = cascade.packages[0].constellation
+        if isinstance(first, Joined):
+            first = first.parts[1]
+        scaling_name = "robust" if scaling.squash else None
+        return vars(self.settings) | {
+            "hidden_widths": cascade.widths[1:-1],
+            "outputs": cascade.outputs,
+            "n_points": first.n_points if isinstance(first, Points) else 0,
+            "projection": scaling.n_outputs if scaling.projects else None,
+            "scaling": "ramps" if scaling.has_ramps else scaling_name,
+            "alpha": getattr(self.optimizer, "alpha", "auto"),
+            "loss": self.loss,
+            "sample": self.optimizer.sample,
+        }
+
+
+def best_so_far(runs: Iterable[Trained]) -> Trained:
+    """After Ctrl-C, the run with the best validation score under the last one's loss, marked as interrupted."""
+    runs = list(runs)
+    if not runs:
+        raise KeyboardInterrupt
+    scored = [run for run in runs if run.result.best is not None] or runs
+    best = min((run for run in scored if run.loss == scored[-1].loss), key=lambda run: run.result.best_score)
+    return replace(best, result=replace(best.result, stopped="interrupted"))
