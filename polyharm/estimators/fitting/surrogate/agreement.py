@@ -9,8 +9,9 @@ from .study import Study
 _CHECKED_ROWS, _LEAST_KNOWN = 500, 5
 # Values that the spline can't predict better than this say nothing about slopes.
 _MOST_ERROR = 0.75
-# A column must move the targets by this many of the spline's errors, over its range, to be judged.
-_LEAST_EFFECT = 1.5
+# A column must move the targets by this many of the spline's errors, over its range, to be seen, and to be
+# impossible to miss.
+_LEAST_EFFECT, _UNMISSABLE_EFFECT = 1.5, 12.0
 # The implied slopes may be this many times the given ones, or their share.
 _MOST_RATIO = 3.0
 
@@ -40,12 +41,16 @@ def _disagreements(study: Study) -> dict[int, float]:
     count, given_squares, crossed, implied_squares = (backend.to_host(xp.sum(part, axis=(0, 1))) for part in products)
 
     rows_known = np.maximum(count / runs.n_outputs, 1)
-    effect = 2 * study.columns.reach * np.sqrt(np.maximum(given_squares, implied_squares) / rows_known)
-    judged = (rows_known >= _LEAST_KNOWN) & (effect > _LEAST_EFFECT * study.loss(study.spline) ** 0.5)
     ratios = crossed / (given_squares + 1e-300)
-    # A spline of few runs flattens slopes by about its error, and all the more if the function is rough.
-    least = (1 - study.error / _MOST_ERROR) ** 2 / _MOST_RATIO
     cosines = crossed / np.sqrt(given_squares * implied_squares + 1e-300)
-    too_large = (np.abs(ratios) < least) & ((np.abs(cosines) > 0.5) | (study.error < 0.1))
-    wrong = (cosines < -0.5) | (np.abs(ratios) > _MOST_RATIO) | too_large
-    return {int(column): float(ratios[column]) for column in study.columns.live if judged[column] and wrong[column]}
+    # How far each kind of slope would move the targets over a column's range, in the spline's errors.
+    unit = 2 * study.columns.reach / (study.loss(study.spline) ** 0.5 + 1e-6 * study.spread)
+    given_effect, implied_effect = (unit * np.sqrt(squares / rows_known) for squares in (given_squares, implied_squares))
+
+    is_seen = implied_effect > _LEAST_EFFECT
+    opposed = is_seen & (cosines < -0.5)
+    too_small = is_seen & (implied_effect > _MOST_RATIO * given_effect)
+    # A spline of few runs flattens slopes, and misses faint columns altogether.
+    too_large = given_effect > _MOST_RATIO * implied_effect + _UNMISSABLE_EFFECT
+    wrong = (opposed | too_small | too_large) & (rows_known >= _LEAST_KNOWN)
+    return {int(column): float(ratios[column]) for column in study.columns.live if wrong[column]}
