@@ -119,6 +119,8 @@ def check_optimality(
     if optimizer.loss != Squared() or optimizer.sample < 1:
         raise ValueError("The paper's conditions are for loss='squared' on all rows.")
     tolerance = tolerance or max(TOLERANCE[cascade.dtype], 20 * optimizer.tolerance(cascade.dtype))
+    if getattr(optimizer.alpha, "accelerated", False):
+        raise ValueError("The paper's conditions are for a straight step, not an accelerated one.")
     state, X = state or State(), _rounded(cascade, X)
     stepped, report = optimizer.step(cascade, X, _host(T), state)
     targets = _host(T).reshape(len(X), -1)

@@ -197,3 +197,18 @@ def test_what_it_cannot_serve_is_refused():
         ScheduledAlpha(AdaptiveAlpha(), Constant())
     with pytest.raises(ValueError, match="number of copies"):
         adaptive().step(start(), X, T, State(ratios=(1.0,)))
+
+
+@pytest.mark.parametrize(("outputs", "with_slopes"), [("independent", False), ("shared", False), ("shared", True)])
+def test_acceleration_converges_further_in_the_same_steps(backend, outputs, with_slopes):
+    X = np.random.default_rng(0).uniform(-0.4, 0.4, (30 if with_slopes else 120, 2))
+    mix = np.array([[4.0, -2.0], [3.0, 5.0]])
+    slopes = np.cos(X @ mix)[:, :, None] * mix.T if with_slopes else None
+
+    def final_loss(accelerated):
+        cascade = ph.Cascade.from_widths([2, 5, 5, 2], outputs=outputs, dtype="float64", backend=backend)
+        optimizer = ph.GaussNewton(AdaptiveAlpha(accelerated=accelerated), shared="all")
+        run = ph.train(cascade, X, np.sin(X @ mix), gradients=slopes, optimizer=optimizer, batch_size=len(X), steps=30)
+        return run.history[-1]["loss"]
+
+    assert final_loss(True) < 0.3 * final_loss(False)

@@ -148,7 +148,9 @@ class GaussNewton(Optimizer):
         equations = self._equations(start.evaluation, state, shares)
 
         solver = Solver(equations.problem, plan, tol, reused=True)
-        outcome = AlphaSearch(start, equations, solver, equations.mean_diagonal() / state.pace).run(ratios)
+        outcome = AlphaSearch(
+            start, equations, solver, equations.mean_diagonal() / state.pace, accelerated=rule.accelerated
+        ).run(ratios)
         end = outcome.end.evaluation
         if end.cascade is not cascade:
             outcome.end.leave_for_next_step()

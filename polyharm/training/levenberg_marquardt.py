@@ -19,6 +19,8 @@ STIFFENING = 4.0
 LEAST_RATIO, MOST_RATIO = 1e-16, 1e10
 # A loss that moves by no more than this many roundings has not moved.
 _ROUNDINGS = 4
+# The curvature along a step is measured this share of the way. A bend beyond a share of its length can't be trusted.
+_PROBE, _MOST_BEND = 0.1, 0.3
 
 
 class Position(NamedTuple):
@@ -72,19 +74,40 @@ class AlphaSearch:
 
     Args:
         unit_alpha: (c, 1, 1), the α that a ratio of 1 stands for.
+        accelerated: As in `AdaptiveAlpha`.
     """
 
-    def __init__(self, start: Position, equations: Equations, solver: Solver, unit_alpha: Array) -> None:
+    def __init__(
+        self, start: Position, equations: Equations, solver: Solver, unit_alpha: Array, *, accelerated: bool
+    ) -> None:
         self.start, self.equations, self.solver = start, equations, solver
         self.cascade = start.evaluation.cascade
-        self._unit_alpha = unit_alpha
+        self._unit_alpha, self._accelerated = unit_alpha, accelerated
 
     def propose(self, alpha: Array, pending: np.ndarray) -> Solution:
         """The changes to try for the `pending` copies (c,). A system that can't be solved gives NaN or a poor try."""
         right = self.equations.right
         if not pending.all():  # with nothing to solve for, the others cost no iterations
             right = right * self._as_factors(pending)
-        return self.solver.solve(right, alpha, pending)
+        velocity = self.solver.solve(right, alpha, pending)
+        return self._bent(velocity, alpha, pending) if self._accelerated else velocity
+
+    def _bent(self, velocity: Solution, alpha: Array, pending: np.ndarray) -> Solution:
+        """The step plus the one that cancels its second-order effect on the outputs (Transtrum and Sethna, 2012)."""
+        xp, problem = self.cascade.backend.xp, self.equations.problem
+        probe = self._evaluated(velocity._replace(changes=[_PROBE * change for change in velocity.changes]))
+        moved = self.equations.change_by(probe.outputs - self.start.evaluation.outputs)
+        second_order = (moved - _PROBE * problem.apply(velocity.changes)) / _PROBE**2
+        second_order = xp.where(xp.isfinite(second_order), second_order, xp.zeros_like(second_order))
+        bend = self.solver.solve(-second_order, alpha, pending)
+
+        def squared_length(step: Solution) -> Array:
+            return xp.sum(problem.flatten(step.changes) ** 2, axis=1, keepdims=True)
+
+        is_gentle = squared_length(bend) <= _MOST_BEND**2 * squared_length(velocity)
+        pairs = zip([velocity.dual, *velocity.changes], [bend.dual, *bend.changes], strict=True)
+        dual, *changes = (xp.where(is_gentle, straight + extra, straight) for straight, extra in pairs)
+        return Solution(dual, changes, velocity.statistics)
 
     def merits(self, evaluation: Evaluation) -> np.ndarray:
         """What each copy must lower, (c,): its own loss, or if the loss couples the copies, their sum."""

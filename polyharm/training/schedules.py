@@ -68,9 +68,12 @@ class AdaptiveAlpha:
 
     Args:
         ratio: Where α starts, as in `RelativeAlpha`.
+        accelerated: Whether to bend each step along the outputs' curvature, by geodesic acceleration. That costs
+            a forward pass, and converges in several times fewer steps. The step is then no longer the paper's.
     """
 
     ratio: float = 1.0
+    accelerated: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "ratio", positive("ratio", self.ratio))

@@ -7,7 +7,7 @@ import numpy as np
 from ...backends import Array, spans
 from ..step.problem import LinearProblem
 from .plan import SOLVERS, Plan
-from .system import Matrices, Solution, SolverStatistics, System
+from .system import Matrices, Solution, Solve, SolverStatistics, System
 
 
 class Solver:
@@ -23,6 +23,8 @@ class Solver:
         self._keeps_matrices = reused and plan.holds_all_copies
         #: By the first copy of a group, and whether they are promoted to float64.
         self._kept: dict[tuple[int, bool], Matrices] = {}
+        #: The last α, and the direct solver that has been factorised for it.
+        self._factorised: tuple[Array, Solve] | None = None
         if len(self._groups) > 1 and plan.attempts[0].solver in ("cholesky", "cg"):
             problem.share_first_gram()
 
@@ -70,12 +72,18 @@ class Solver:
 
     def _attempt(self, system: System, right: Array) -> Solution:
         """The answer of the plan's first solver that converges, or else of its last."""
+        factorised = self._factorised
+        if factorised is not None and factorised[0] is system.alpha:
+            return factorised[1](right, self._tol)
         attempts = self._plan.attempts
         if attempts[0].solver == "matrix_free" and system.matrices.are_kept:
             attempts = attempts[1:]  # it has given way before, and the direct solver's matrix is paid for
         iterations = 0
         for name, budget in attempts:
-            solution = SOLVERS[name](system, budget)(right, self._tol)
+            solve = SOLVERS[name](system, budget)
+            solution = solve(right, self._tol)
+            is_direct = budget == 0
+            self._factorised = (system.alpha, solve) if is_direct and system.matrices.reused else None
             iterations += solution.statistics.iterations
             if solution.statistics.converged:
                 break

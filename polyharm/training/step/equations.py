@@ -56,6 +56,15 @@ class Equations(NamedTuple):
         weight = total(xp.sum(self.cascade.by_copy(self.scale * self.scale), axis=(1, 2), keepdims=True))
         return (trace + TINY) / (weight + TINY)
 
+    def change_by(self, change: Array) -> Array:
+        """A change (R, s) in the outputs, as a vector over equations."""
+        xp, scaled = self.problem.backend.xp, self.scale * change
+        if self.cascade.outputs == "independent":
+            return self.cascade.by_copy(scaled)
+        if self.right.shape[-1] == scaled.shape[0]:  # one equation a row
+            scaled = xp.sum(scaled, axis=1)
+        return xp.reshape(scaled, (1, 1, -1))
+
     def multipliers(self, dual: Array) -> Array:
         """β (R, s) of (25), for a solution x = β / 2 of the scaled equations."""
         if self.cascade.outputs == "independent":

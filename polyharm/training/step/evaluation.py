@@ -54,6 +54,13 @@ class Evaluation:
         self.terms = LossTerms(*(xp.concat(pair) for pair in zip(self.terms, terms, strict=True)))
 
     @property
+    def outputs(self) -> Array:
+        """The cascade's outputs, and then its slopes, (R, s)."""
+        if self._slope_pass is None:
+            return self._pass.outputs
+        return self.cascade.backend.xp.concat([self._pass.outputs, self._slope_pass.slopes])
+
+    @property
     def mean_loss(self) -> float:
         """The batch's mean loss. It may be NaN or infinite."""
         return float(self.losses.sum())

@@ -45,7 +45,9 @@ def _disagreements(study: Study) -> dict[int, float]:
     cosines = crossed / np.sqrt(given_squares * implied_squares + 1e-300)
     # How far each kind of slope would move the targets over a column's range, in the spline's errors.
     unit = 2 * study.columns.reach / (study.loss(study.spline) ** 0.5 + 1e-6 * study.spread)
-    given_effect, implied_effect = (unit * np.sqrt(squares / rows_known) for squares in (given_squares, implied_squares))
+    given_effect, implied_effect = (
+        unit * np.sqrt(squares / rows_known) for squares in (given_squares, implied_squares)
+    )
 
     is_seen = implied_effect > _LEAST_EFFECT
     opposed = is_seen & (cosines < -0.5)

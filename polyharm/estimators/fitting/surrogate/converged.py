@@ -38,7 +38,7 @@ def converged_candidates(study: Study, task: Task, rival_error: float) -> tuple[
     plan = plan_for(len(runs.training(0)), len(kept_columns), n_fitted, slopes_per_row, config.effort)
     inputs, rival_loss = scaling.apply(runs.X, backend, "float64"), (rival_error * study.spread / size) ** 2
     members = Members(replace(runs, Y=leading / size), scaling, inputs, slopes, plan, task, rival_loss)
-    results = members.train(runs.n_folds * max(1, round(config.effort**0.4)))
+    results = members.train(runs.n_folds * max(1, round(plan.members / runs.n_folds)))
 
     def mean_of(chosen: slice) -> list[Term]:
         return [term.remixed(size * np.eye(n_fitted, runs.n_outputs)) for term in members.mean(results[chosen])]

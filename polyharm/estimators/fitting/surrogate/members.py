@@ -91,7 +91,9 @@ class Members:
             targets,
             sample_weight=weights,
             gradients=None if self.slopes is None else Slopes(self.runs.backend.take_rows(self.slopes, rows)),
-            optimizer=GaussNewton(AdaptiveAlpha(ratio), shared="all", memory_limit=config.memory_limit),
+            optimizer=GaussNewton(
+                AdaptiveAlpha(ratio, accelerated=True), shared="all", memory_limit=config.memory_limit
+            ),
             batch_size=len(rows),
             epochs=steps,
             validation=self._arrays(held),

@@ -9,8 +9,9 @@ _FEW_EQUATIONS = 700
 # Early steps learn as much from this many equations as from all.
 _FIRST_EQUATIONS = 2500
 _MANY_EQUATIONS = 8000
-# Multiplications that one cascade may spend on few thousand equations. It grows with their root.
-_WORK = 2.4e11
+# Multiplications that the cascades may spend on a few thousand equations. It grows with their root.
+_WORK = 4.8e11
+_MEMBERS = 4
 _FEWEST_STEPS, _MOST_STEPS = 8, 250
 
 
@@ -28,10 +29,12 @@ class Plan:
     Attributes:
         hidden_widths: The widths between its packages.
         stages: On more and more rows.
+        members: About how many such cascades to average.
     """
 
     hidden_widths: tuple[int, ...]
     stages: tuple[Stage, ...]
+    members: float
 
 
 def plan_for(n_rows: int, n_inputs: int, n_outputs: int, slopes_per_row: float, effort: float) -> Plan:
@@ -43,7 +46,9 @@ def plan_for(n_rows: int, n_inputs: int, n_outputs: int, slopes_per_row: float, 
     sizes = [n_rows]
     while sizes[0] * per_row > 2 * _FIRST_EQUATIONS and sizes[0] > 600:
         sizes.insert(0, sizes[0] // 3)
-    work = _WORK * effort * max(1.0, n_rows * per_row / _FIRST_EQUATIONS) ** 0.5
+    # On few rows a cascade's error is mostly chance, which averaging removes. On many, it is unfinished training.
+    members = (_MEMBERS if n_rows * per_row < _MANY_EQUATIONS else 2) * effort**0.4
+    work = _WORK * effort * max(1.0, n_rows * per_row / _FIRST_EQUATIONS) ** 0.5 / max(members, 2)
     stages: list[Stage] = []
     for rows, share in zip(sizes, _shares(len(sizes)), strict=True):
         equations = rows * per_row
@@ -51,7 +56,7 @@ def plan_for(n_rows: int, n_inputs: int, n_outputs: int, slopes_per_row: float, 
         steps = min(share * work / step_cost, _MOST_STEPS * max(effort, 1) ** 0.5)
         if steps >= _FEWEST_STEPS / 2 or not stages:
             stages.append(Stage(rows, max(_FEWEST_STEPS, round(steps))))
-    return Plan(widths, tuple(stages))
+    return Plan(widths, tuple(stages), members)
 
 
 def _widths(equations: float, n_outputs: int, effort: float) -> tuple[int, ...]:
