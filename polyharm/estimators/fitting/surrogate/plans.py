@@ -50,10 +50,10 @@ def plan_for(n_rows: int, n_inputs: int, n_outputs: int, slopes_per_row: float, 
     members = (_MEMBERS if n_rows * per_row < _MANY_EQUATIONS else 2) * effort**0.4
     work = _WORK * effort * max(1.0, n_rows * per_row / _FIRST_EQUATIONS) ** 0.5 / max(members, 2)
     stages: list[Stage] = []
-    for rows, share in zip(sizes, _shares(len(sizes)), strict=True):
+    for rows in sizes:
         equations = rows * per_row
         step_cost = equations * n_values * min(equations, n_values) + 2e7
-        steps = min(share * work / step_cost, _MOST_STEPS * max(effort, 1) ** 0.5)
+        steps = min(work / len(sizes) / step_cost, _MOST_STEPS * max(effort, 1) ** 0.5)
         if steps >= _FEWEST_STEPS / 2 or not stages:
             stages.append(Stage(rows, max(_FEWEST_STEPS, round(steps))))
     return Plan(widths, tuple(stages), members)
@@ -64,10 +64,5 @@ def _widths(equations: float, n_outputs: int, effort: float) -> tuple[int, ...]:
         return (12, 12, max(12, n_outputs))
     if equations < _FEW_EQUATIONS:
         return (16, 16, 16, 16)
-    width = 12 if equations > _MANY_EQUATIONS else 9
-    return (round(width * min(effort, 16) ** 0.15),) * 4
-
-
-def _shares(n_stages: int) -> list[float]:
-    """Each stage gets twice the work of the one before, on three times the rows."""
-    return [2**stage / (2**n_stages - 1) for stage in range(n_stages)]
+    width = 11 if equations > _MANY_EQUATIONS else 8
+    return (round(width * min(effort, 16) ** 0.15),) * 5
