@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.metrics import r2_score
 from .._checks import one_of
 from ..backends import Array, Backend, backend_of, home_of
 from ..backends.placement import on_host
-from ..splines import KERNELS, PatchSpline, Spline, fit_spline, in_compact_order
+from ..splines import KERNELS, Spline, fit_spline
 from .calibration.spline_deviation import SplineDeviation
 from .data.inputs import choose_backend, read_real_targets, read_weights, require_targets
 from .data.scores import RegressorScore
@@ -25,8 +24,6 @@ from .predictor.terms import SplineTerm
 
 #: A larger miss, over the standard deviation of y, gets a warning.
 _WARNED_MISS = 1e-5
-#: The predictor may cut more rows than this into chunks.
-_MANY_ROWS = 16_384
 
 
 class PolyharmonicSpline(RegressorScore, FittedModel):
@@ -138,11 +135,7 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
 
     def _answer(self, X: Any, method: Callable[[Predictor, Array], Array]) -> Array:
         def answer(predictor: Predictor, rows: Array) -> Array:
-            if isinstance(predictor.terms[0].function, PatchSpline) and rows.shape[0] > _MANY_ROWS:
-                predictor.columns.require_finite(rows)  # while a bad row still has its own number
-                results = in_compact_order(partial(method, predictor), rows, predictor.backend)
-            else:
-                results = method(predictor, rows)
+            results = method(predictor, rows)
             return _joined_parts(results, predictor.backend) if self._is_complex else results
 
         return super()._answer(X, answer)

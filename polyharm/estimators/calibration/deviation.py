@@ -19,6 +19,11 @@ class Deviation(ABC):
     #: What its records are called.
     kind: ClassVar[str]
 
+    @property
+    def own_terms(self) -> Sequence[Term]:
+        """The terms that it holds besides the predictor's."""
+        return ()
+
     @abstractmethod
     def bind(self, terms: Sequence[Term]) -> Callable[[Array], Array]:
         """The function from a chunk of rows (r, n) to deviations (r, m), for the predictor with these terms."""

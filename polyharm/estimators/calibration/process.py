@@ -63,24 +63,34 @@ class ProcessDeviation(Deviation):
             raise ValueError("A deviation's arrays and splines don't match.")
 
     @classmethod
-    def fit(cls, posteriors: Sequence[Posterior], errors: np.ndarray, misses: np.ndarray) -> "ProcessDeviation":
+    def fit(
+        cls, posteriors: Sequence[Posterior], errors: np.ndarray, misses: np.ndarray
+    ) -> tuple["ProcessDeviation", np.ndarray]:
         """Calibrate on a predictor's held-out `errors` (v, s), with one posterior for all outputs or one for each.
 
-        `misses` (s,) are its typical squared errors at the runs.
+        `misses` (s,) are its typical squared errors at the runs. Also returns the errors over their deviations.
         """
         sources = np.arange(errors.shape[1]) % len(posteriors)
         floor, level, surcharge, familiar = np.zeros((4, len(sources)))
+        standard_errors = np.empty_like(errors)
         for number, (_, variances, noise, amplitude, optimism, _) in enumerate(posteriors):
             served = sources == number
             spreads = variances + noise + 1e-3 * np.median(variances) + 1e-300
             level[served] = optimism * _level(errors[:, served] ** 2 / spreads[:, None])
+            standard_errors[:, served] = errors[:, served] / np.sqrt(
+                level[served] / optimism * spreads[:, None] + _ROUNDING**2
+            )
             floor[served] = np.maximum(level[served] * noise, misses[served])
             shares = level[served] / max(level[served].mean(), 1e-300)
             surcharge[served] = np.maximum(amplitude * shares - level[served], 0)
             familiar[served] = variances.max()
         splines = tuple(posterior.term for posterior in posteriors)
         calibrated = np.array([posterior.is_calibrated for posterior in posteriors])
-        return cls(splines, calibrated, sources, floor + _ROUNDING**2, level, surcharge, familiar)
+        return cls(splines, calibrated, sources, floor + _ROUNDING**2, level, surcharge, familiar), standard_errors
+
+    @property
+    def own_terms(self) -> Sequence[Term]:
+        return self.splines
 
     def bind(self, terms: Sequence[Term]) -> Callable[[Array], Array]:
         backend = self.splines[0].backend

@@ -26,6 +26,8 @@ from .validation import folds_for
 _CLEAN, _NOISY = 0.05, 0.3
 # On many rows, cascades are converged too if mini-batches come this close.
 _PROMISING = 0.2
+# Patches that cut a sample's error to this share have found more detail than a cascade can hold.
+_DETAILED = 0.25
 _CLEARLY_BETTER, _FAR_BETTER = 0.8, 0.5
 _PROBE_POINTS, _MISS_ROWS = 900, 500
 
@@ -101,17 +103,24 @@ def _on_many_rows(task: Task, folds: Folds) -> _Offers:
     """A spline of a sample says whether the targets are smooth. If they may not be, mini-batches go first."""
     probe = Surrogate.of(task, folds, min(_PROBE_POINTS, most_points(task)), probes=True)
     is_smooth = probe.error < _CLEAN or task.gradients is not None
+    if is_smooth:
+        folds = folds_to_converge_on(task, folds)
+        probe = probe.on(folds)
     offers = _Offers(folds, [linear_candidate(task, folds)])
+    if probe.n_columns <= MOST_COLUMNS:
+        patches, posteriors = probe.patches()
+        offers = replace(offers.plus(patches), posteriors=posteriors)
+        if offers.least_error < _DETAILED * probe.error and not probe.is_exact and task.gradients is None:
+            return offers
     if not is_smooth:
         offers = offers.plus(mini_batch_candidate(task, folds))
-    if probe.n_columns <= MOST_COLUMNS:
-        candidate, posteriors = probe.patches()
-        offers = replace(offers.plus(candidate), posteriors=posteriors)
     if is_smooth or offers.least_error < _PROMISING:
         surrogate = Surrogate.of(task, folds, most_points(task)) if is_smooth else probe
-        surrogate = replace(surrogate, task=offers.next_task(surrogate.task))
-        offers = replace(offers.plus(surrogate.spline()), posteriors=offers.posteriors or surrogate.posteriors())
-        offers = _with_converged(task, offers, surrogate)
+        posteriors = offers.posteriors
+        if not posteriors or surrogate.error < offers.least_error:
+            posteriors = surrogate.posteriors()
+        offers = replace(offers.plus(surrogate.spline()), posteriors=posteriors)
+        offers = _with_converged(task, offers, replace(surrogate, task=offers.next_task(surrogate.task)))
     return offers.wary_of_gaps() if probe.has_gaps else offers
 
 
@@ -135,11 +144,11 @@ def _concluded(task: Task, offers: _Offers, plain: Task | None = None) -> Fit:
     )
     history = model.history or max((candidate.history for candidate in offers.candidates), key=len)
     model = replace(model, terms=merged(model.terms), history=history)
-    deviation = None
+    deviation, standard_errors = None, None
     if offers.posteriors and (model.member is None or model.settings["blend"]["mini_batches"] < 0.5):
         errors = folds.targets - model.held_out
-        deviation = ProcessDeviation.fit(offers.posteriors, errors, _misses(task, model))
-    fit = concluded(task, folds, model, deviation)
+        deviation, standard_errors = ProcessDeviation.fit(offers.posteriors, errors, _misses(task, model))
+    fit = concluded(task, folds, model, deviation, standard_errors)
     return fit if plain is None else with_variance_map(fit, plain, folds, model)
 
 

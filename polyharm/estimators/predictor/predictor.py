@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from ...backends import Array, Backend, cached_property, get_backend, spans
+from ...backends.placement import first_nonfinite
+from ...splines import PatchSpline, in_compact_order
 from ..calibration.deviation import Deviation
 from ..calibration.error_shape import ErrorShape
 from ..calibration.laplace import LaplaceDeviation
@@ -25,6 +27,8 @@ _DEVIATIONS: dict[str, type[Deviation]] = {
     cls.kind: cls for cls in (LaplaceDeviation, PackageDeviation, ProcessDeviation, SplineDeviation)
 }
 _FEWEST_CHUNK_ROWS = 64
+# Beyond this many rows, a model with patches takes them in an order in which each chunk meets few.
+_SCATTERED_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,12 +229,23 @@ class Predictor:
 
     def _joined(self, rows: Array, function: Callable[[Array], Array], width: int) -> Array:
         backend, n_rows = self.backend, rows.shape[0]
-        most_rows = max(_FEWEST_CHUNK_ROWS, self._chunk_rows // width)
+        most_rows = max(min(_FEWEST_CHUNK_ROWS, self._chunk_rows), self._chunk_rows // width)
         if n_rows >= 32 and n_rows * self._row_cost >= 2 * backend.least_parallel_cost:
             most_rows = min(most_rows, (n_rows + 1) // 2)  # two halves on two threads beat one chunk
         pieces = spans(n_rows, most_rows)
         cost = width * self._row_cost * pieces[0].stop
-        return backend.join_rows(lambda span: function(rows[span, :]), pieces, cost=cost)
+
+        def join(ordered: Array) -> Array:
+            return backend.join_rows(lambda span: function(ordered[span, :]), pieces, cost=cost)
+
+        if n_rows > _SCATTERED_ROWS and self._has_patches and first_nonfinite(rows) is None:
+            return in_compact_order(join, rows, backend)
+        return join(rows)
+
+    @cached_property
+    def _has_patches(self) -> bool:
+        terms = [*self.terms, *(self.deviation.own_terms if self.deviation else ())]
+        return any(isinstance(term.function, PatchSpline) for term in terms)
 
     def _is_finite(self, result: Array) -> bool:
         xp = self.backend.xp

@@ -35,10 +35,10 @@ def converged_candidates(study: Study, task: Task, rival_error: float) -> tuple[
         slopes = slopes[:, :n_fitted, :] / size
         slopes_per_row = int(backend.xp.count_nonzero(~backend.xp.isnan(slopes))) / (slopes.shape[0] * n_fitted)
 
-    plan = plan_for(len(runs.training(0)), len(kept_columns), n_fitted, slopes_per_row, config.effort)
+    plan = plan_for(len(runs.training(0)), len(kept_columns), n_fitted, slopes_per_row, runs.n_folds, config.effort)
     inputs, rival_loss = scaling.apply(runs.X, backend, "float64"), (rival_error * study.spread / size) ** 2
     members = Members(replace(runs, Y=leading / size), scaling, inputs, slopes, plan, task, rival_loss)
-    results = members.train(runs.n_folds * max(1, round(plan.members / runs.n_folds)))
+    results = members.train(plan.members)
 
     def mean_of(chosen: slice) -> list[Term]:
         return [term.remixed(size * np.eye(n_fitted, runs.n_outputs)) for term in members.mean(results[chosen])]

@@ -9,7 +9,7 @@ _USUAL_POINTS, _MOST_POINTS = 4000, 9000
 # A spline's fit holds about so many matrices of points × points float64 numbers.
 _MATRICES = 5
 # Above this many rows, two folds that hold out a small share say enough, and leave each cascade more to learn from.
-_CROSS_VALIDATED_ROWS, _HELD_SHARE = 600, 0.14
+_CROSS_VALIDATED_ROWS, _HELD_SHARE, _MOST_HELD_ROWS = 600, 0.14, 2000
 
 
 def obstacle_to_surrogate(task: Task, folds: Folds) -> str | None:
@@ -41,5 +41,5 @@ def folds_to_converge_on(task: Task, usual: Folds) -> Folds:
     is_chosen = task.validation is not None or task.config.validation_fraction is not None
     if is_chosen or len(task.data) <= _CROSS_VALIDATED_ROWS:
         return usual
-    folds = Folds.of(task.data, task.keys, 2, _HELD_SHARE)
+    folds = Folds.of(task.data, task.keys, 2, min(_HELD_SHARE, _MOST_HELD_ROWS / len(task.data)))
     return folds if folds.n_held else usual

@@ -29,15 +29,15 @@ class Plan:
     Attributes:
         hidden_widths: The widths between its packages.
         stages: On more and more rows.
-        members: About how many such cascades to average.
+        members: How many such cascades to average: the same number for each fold.
     """
 
     hidden_widths: tuple[int, ...]
     stages: tuple[Stage, ...]
-    members: float
+    members: int
 
 
-def plan_for(n_rows: int, n_inputs: int, n_outputs: int, slopes_per_row: float, effort: float) -> Plan:
+def plan_for(n_rows: int, n_inputs: int, n_outputs: int, slopes_per_row: float, n_folds: int, effort: float) -> Plan:
     """The plan for so many training rows, each with an equation for every output and every known slope of it."""
     per_row = n_outputs * (1 + slopes_per_row)
     widths = _widths(n_rows * per_row, n_outputs, effort)
@@ -47,8 +47,10 @@ def plan_for(n_rows: int, n_inputs: int, n_outputs: int, slopes_per_row: float, 
     while sizes[0] * per_row > 2 * _FIRST_EQUATIONS and sizes[0] > 600:
         sizes.insert(0, sizes[0] // 3)
     # On few rows a cascade's error is mostly chance, which averaging removes. On many, it is unfinished training.
-    members = (_MEMBERS if n_rows * per_row < _MANY_EQUATIONS else 2) * effort**0.4
+    wanted = (_MEMBERS if n_rows * per_row < _MANY_EQUATIONS else 2) * effort**0.4
+    members = n_folds * max(1, round(wanted / n_folds))
     work = _WORK * effort * max(1.0, n_rows * per_row / _FIRST_EQUATIONS) ** 0.5 / max(members, 2)
+    work *= min(n_outputs, 2)  # shared outputs save the work of a cascade for each
     stages: list[Stage] = []
     for rows in sizes:
         equations = rows * per_row

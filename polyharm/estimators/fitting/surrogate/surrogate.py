@@ -50,7 +50,7 @@ class Surrogate:
         return cls(task, folds, studies)
 
     def on(self, folds: Folds) -> "Surrogate":
-        """The same settings, for the same few rows in other folds."""
+        """The same settings, for the same rows in other folds."""
         parts = _parts(self.task, _runs(self.task, folds, _MOST_RUNS))
         studies = [replace(study, runs=part) for study, part in zip(self.studies, parts, strict=True)]
         return replace(self, folds=folds, studies=studies)
