@@ -65,6 +65,11 @@ def main(job, folder):
             X[mine], LABELS[mine], processes=processes
         )
         results |= {"classes": model.classes_, "labels": model.predict(X), "probabilities": model.predict_proba(X)}
+        model = ph.CascadeClassifier(effort=0.01, random_state=0)
+        model.fit(X[mine], LABELS[mine], WEIGHTS[mine], groups=np.arange(600)[mine] % 40, processes=processes)
+        results["blended"] = model.predict_proba(X)
+        model = ph.CascadeRegressor(effort=0.01, random_state=0).fit(X[mine], T[mine, 0], processes=processes)
+        results["quantiles"] = model.predict_quantiles(X, [0.05, 0.95])
         model = ph.CascadeRegressor(**small, random_state=0).fit(X[mine], T[mine], processes=processes)
         np.savez(folder / f"{processes.rank}.npz", **results, predictions=model.predict(X, return_std=True))
         return

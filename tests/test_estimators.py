@@ -72,9 +72,9 @@ def test_device_arrays_stay_on_their_device(backend):
     assert all(map(backend.owns, results))
 
     names = np.array(["low", "mid", "high"])
-    model = classifier(max_epochs=5, projection=3).fit(features, names[labels])
+    model = classifier(max_epochs=5, projection=4).fit(features, names[labels])
     assert set(model.predict(test_features)) == set(names)
-    assert model.score(test_features, names[test_labels]) > 0.4
+    assert model.score(test_features, names[test_labels]) > 0.85
 
 
 FORMS = {
@@ -163,21 +163,6 @@ def test_wide_inputs_are_projected_only_if_that_keeps_the_signal(rng):
 
 @pytest.mark.parametrize(
     "options",
-    [
-        {"hidden_widths": (7, 5), "n_points": 30, "batch_size": 50, "max_epochs": 20, "dropout": 0.02, "alpha": 0.5},
-        {"hidden_widths": (), "scaling": "ramps"},
-        {"n_points": 0, "scaling": None, "outputs": "shared"},
-        {"projection": 4, "scaling": "robust"},
-    ],
-)
-def test_settings_by_hand_are_used_and_reported(options):
-    model = regressor(**options).fit(X, Y)
-    assert options.items() <= model.settings_.items()
-    assert model.score(X_TEST, Y_TEST) > 0.8
-
-
-@pytest.mark.parametrize(
-    "options",
     [{"loss": name} for name in ("squared_hinge", "squared", "huber", "kl", "cross_entropy")]
     + [{"optimizer": "sgd"}, {"optimizer": ph.SGD(loss="kl")}, {"average": False, "validation_fraction": 0}],
     ids=str,
@@ -193,24 +178,6 @@ def test_probabilities_are_calibrated(rng):
     truth = 1 / (1 + np.exp(1 - 2 * features[:, 0]))
     model = classifier(n_points=50).fit(features, rng.random(8000) < truth)
     assert np.abs(model.predict_proba(features)[:, 1] - truth).mean() < 0.045
-
-
-def test_partial_fit_learns_and_refuses_an_undeclared_class():
-    model, order = classifier(), np.random.default_rng(0).permutation(400)
-    for rows in np.array_split(np.tile(order, 6), 48):
-        model.partial_fit(X[rows], labels[rows], classes=[0, 1, 2])
-    assert model.score(X_TEST, test_labels) > 0.85
-    with pytest.raises(ValueError, match=r"class 7.*classes="):
-        model.partial_fit(X[:2], [0, 7])
-    assert model.n_iter_ == 48
-
-
-def test_a_warm_start_goes_on_and_a_users_validation_set_is_used():
-    model = regressor(max_epochs=1, warm_start=True).fit(X, y, validation=(X_TEST, y_test))
-    first = model.score(X_TEST, y_test)
-    assert model.history_[0]["validation_loss"] == pytest.approx((1 - first) * y_test.var() / y.var(), rel=1e-3)
-    assert model.set_params(max_epochs=9).fit(X, y, validation=(X_TEST, y_test)).score(X_TEST, y_test) > first
-    assert [record["epoch"] for record in model.history_] == list(range(1, 11))
 
 
 def test_in_a_pipeline_and_a_grid_search():

@@ -86,7 +86,7 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
             found = labels.distinct(labels.read_labels(given.y, given.X.shape[0], given.backend))
         classes = np.unique(np.concat(given.processes.gather(found)))
         labels.require_classes(classes)
-        loss = config.loss or defaults.loss_for(len(classes))
+        loss = config.loss or defaults.LOG_LOSS
         targets = ClassTargets.of(classes, self.class_weight, loss, config.dtype)
         return targets, targets.dataset(given)
 
@@ -94,7 +94,8 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
         return fit_classification(task)
 
     def _known_targets(self, config: Config) -> ClassTargets:
-        loss = config.loss or self.settings_.get("loss") or defaults.loss_for(len(self.classes_))
+        progress = self.fit_.progress
+        loss = config.loss or (self.settings_["loss"] if progress and progress.trains_last_term else defaults.LOG_LOSS)
         return ClassTargets(loss, self.predictor_.output_map, self.classes_, self.class_weight)
 
     def decision_function(self, X: Any) -> Array:

@@ -1,18 +1,16 @@
-"""The estimators' defaults beside their peers: python -m tests.benchmarks.accuracy --help"""
+"""The estimators on images and on many outputs, beside their peers: python -m tests.benchmarks.accuracy --help"""
 
 import warnings
 from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
-from scipy.stats import gmean, norm
 from sklearn.datasets import make_classification
 
 from examples.image_data import load_images
-from examples.table_data import DEVELOPMENT, HELD_OUT, load_table, split
 
 from .folders import parser_for
-from .peers import TunedMLP, error, fit_cascade, fit_lightgbm, fit_mlp, is_regression
+from .peers import TunedMLP, error, fit_cascade, fit_mlp
 from .timing import print_header, print_row, timed
 
 SEEDS = (0, 1, 2)
@@ -51,49 +49,6 @@ def images(folders, plot):
         ax.legend()
     if plot:
         figure.savefig(plot, dpi=90)
-
-
-def interval_quality(model, X, y):
-    """The coverage of 90% intervals, the log-likelihood gained over the best constant width, and the widening."""
-    mean, deviation = model.predict(X, return_std=True)
-    gain = norm.logpdf(y, mean, deviation).mean() - norm.logpdf(y, mean, np.sqrt(np.mean((y - mean) ** 2))).mean()
-    far = model.predict(X + 5 * X.std(axis=0) * np.random.default_rng(0).standard_normal(X.shape), return_std=True)[1]
-    return np.mean(np.abs(y - mean) < norm.ppf(0.95) * deviation), gain, np.median(far / deviation)
-
-
-def tables(folder):
-    rows, intervals = {}, {}
-    print_header("Table", "polyharm", "LightGBM", "MLP", "Fit: polyharm", "LightGBM", "MLP")
-    for name in DEVELOPMENT + HELD_OUT:
-        X, y = load_table(folder, name)
-        models = []
-
-        def fit_and_keep(*arguments, models=models):
-            models.append(fit_cascade(*arguments))
-            return models[-1]
-
-        # Settings were developed inside split 0's training rows, so those tables keep its test rows.
-        splits = [split(X, y, 0 if name in DEVELOPMENT else seed) for seed in SEEDS]
-        results = compare({"polyharm": fit_and_keep, "LightGBM": fit_lightgbm, "MLP": fit_mlp}, splits.__getitem__)
-        rows[name] = errors, seconds = np.array([pairs.mean(axis=0) for pairs in results.values()]).T
-        cells = [f"**{value:.4f}**" if value == errors.min() else f"{value:.4f}" for value in errors]
-        print_row(name, *cells, *(f"{value:.1f} s" for value in seconds))
-        if is_regression(y):
-            intervals[name] = np.mean(
-                [interval_quality(m, *s[2:]) for m, s in zip(models, splits, strict=True)], axis=0
-            )
-
-    print_header(
-        "Tables", "Beats the MLP", "Beats LightGBM", "Error / LightGBM's", "Time / the MLP's", "Time / LightGBM's"
-    )
-    for title, names in {"development": DEVELOPMENT, "held out": HELD_OUT, "all": rows}.items():
-        errors, seconds = np.array([rows[name] for name in names]).transpose(1, 2, 0)
-        wins = (f"{np.sum(errors[0] < errors[peer])} of {len(names)}" for peer in (2, 1))
-        ratios = errors[0] / errors[1], seconds[0] / seconds[2], seconds[0] / seconds[1]
-        print_row(title, *wins, *(f"{gmean(ratio):.3f}" for ratio in ratios))
-    print_header("Table", "Coverage of 90%", "Log-likelihood gain", "Widening")
-    for name, (coverage, gain, widening) in intervals.items():
-        print_row(name, f"{coverage:.1%}", f"{gain:+.3f}", f"{widening:.1f}x")
 
 
 def many_outputs(pixels):
@@ -144,16 +99,12 @@ def many_outputs(pixels):
 
 
 def main():
-    parser = parser_for(__doc__, ["images", "tables", "outputs"])
+    parser = parser_for(__doc__, ["images", "outputs"])
     parser.add_argument("--plot", help="where to draw the images' accuracy against time")
     options = parser.parse_args()
-    if "tables" in options.parts and not options.tables:
-        parser.error("tables needs --tables")
     warnings.simplefilter("ignore")
     if "images" in options.parts:
         images({"MNIST": options.mnist} | ({"Fashion-MNIST": options.fashion} if options.fashion else {}), options.plot)
-    if "tables" in options.parts:
-        tables(options.tables)
     if "outputs" in options.parts:
         many_outputs(load_images(options.fashion)[0] if options.fashion else None)
 

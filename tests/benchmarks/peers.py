@@ -1,6 +1,5 @@
 """The models that the estimators are compared with."""
 
-import lightgbm
 import numpy as np
 import torch
 from sklearn.compose import TransformedTargetRegressor
@@ -28,15 +27,6 @@ def fit_mlp(X, y, seed):
     else:
         network = MLPClassifier(**options)
     return make_pipeline(StandardScaler(), network).fit(X, y)
-
-
-def fit_lightgbm(X, y, seed):
-    """Rate 0.05 and up to 2000 trees, stopped on a tenth of the rows, which must be shuffled."""
-    held = len(X) // 10
-    kind = lightgbm.LGBMRegressor if is_regression(y) else lightgbm.LGBMClassifier
-    model = kind(learning_rate=0.05, n_estimators=2000, random_state=seed, verbose=-1)
-    stopping = lightgbm.early_stopping(50, verbose=False)
-    return model.fit(X[held:], y[held:], eval_set=[(X[:held], y[:held])], callbacks=[stopping])
 
 
 def error(model, X, y):

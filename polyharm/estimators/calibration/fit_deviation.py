@@ -32,21 +32,22 @@ def fit_deviation(
         cascade: The position of a term whose cascade has all the outputs, and shows which rows are unfamiliar.
     """
     generator = np.random.default_rng(0)
+    groups = folds.held_groups
     if cascade is None or folds.n_held < _LEAST_ROWS_FOR_ANCHORS:
         deviation, signs = LaplaceDeviation(None, np.zeros(0)), output_signs(np, held_out)
     else:
         deviation, signs, used = _anchored(terms, folds, cascade, generator)
-        errors = errors[used]
+        errors, groups = errors[used], groups[used]
     rows, _ = folds.data.sample(SLOPE_ROWS, generator)
-    deviation, standard_errors = calibrated(deviation, signs, errors)
+    deviation, standard_errors = calibrated(deviation, signs, errors, len(np.unique(groups)))
     return replace(deviation, box=box_of(terms, rows, folds.data.extremes(), errors)), standard_errors
 
 
 def calibrated(
-    deviation: LaplaceDeviation, signs: np.ndarray, errors: np.ndarray
+    deviation: LaplaceDeviation, signs: np.ndarray, errors: np.ndarray, n_groups: int
 ) -> tuple[LaplaceDeviation, np.ndarray]:
     """The deviation with the coefficients that fit `errors` (v, s), and those divided by it."""
-    coefficients = likeliest(signs, errors**2 + _LEAST_SQUARED_ERROR)
+    coefficients = likeliest(signs, errors**2 + _LEAST_SQUARED_ERROR, n_groups)
     return replace(deviation, coefficients=coefficients), errors / np.exp(0.5 * np.sum(signs * coefficients, axis=1))
 
 

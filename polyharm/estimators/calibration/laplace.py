@@ -121,20 +121,21 @@ def output_signs(xp: Any, outputs: Array) -> Array:
     return xp.stack([zeros + 1.0, zeros, zeros, xp.tanh(outputs / 2)], axis=1)
 
 
-def likeliest(signs: np.ndarray, squared_errors: np.ndarray) -> np.ndarray:
+def likeliest(signs: np.ndarray, squared_errors: np.ndarray, n_groups: int) -> np.ndarray:
     """The coefficients (4, s) under which the errors are likeliest as Gaussians, with a weak prior."""
     n_rows, s = squared_errors.shape
     means = signs.mean(axis=0) * np.array([0, 1, 1, 1])[:, None]
     centred, typical = signs - means, squared_errors.mean(axis=0)
+    strength = 10 * n_rows / n_groups  # rows of one group tell little more than one of them
     prior = np.array([0, 0.5, 0, 0])[:, None]
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         coefficients = flat.reshape(4, s)
         log_variance = np.einsum("rfs,fs->rs", centred, coefficients)
         ratio = squared_errors / typical * np.exp(np.minimum(-log_variance, 50))
-        value = np.sum(log_variance + ratio) + 10 * np.sum((coefficients - prior)[1:] ** 2)
+        value = np.sum(log_variance + ratio) + strength * np.sum((coefficients - prior)[1:] ** 2)
         gradient = np.einsum("rfs,rs->fs", centred, 1 - ratio)
-        gradient[1:] += 20 * (coefficients - prior)[1:]
+        gradient[1:] += 2 * strength * (coefficients - prior)[1:]
         return value / n_rows, gradient.ravel() / n_rows
 
     bounds = np.repeat([(-20, 20), (_LEAST_POWER, 3), (0, 3), (-5, 5)], s, axis=0)
@@ -143,6 +144,6 @@ def likeliest(signs: np.ndarray, squared_errors: np.ndarray) -> np.ndarray:
     # Errors are seldom Gaussian, so the level is moved as far as it takes for 90% intervals to cover 88–92%.
     ratios = squared_errors / np.exp(np.einsum("rfs,fs->rs", centred, coefficients))
     level = np.clip(ratios.mean(axis=0), *np.quantile(ratios, [0.88, 0.92], axis=0) / Z_90**2)
-    level *= (stdtrit(max(n_rows - 1, 2), 0.95) / Z_90) ** 2  # few errors leave the level itself unsure
+    level *= (stdtrit(max(n_groups - 1, 2), 0.95) / Z_90) ** 2  # few errors leave the level itself unsure
     coefficients[0] += np.log(level) - np.sum(coefficients * means, axis=0)
     return coefficients

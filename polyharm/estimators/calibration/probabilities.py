@@ -61,7 +61,10 @@ def fit_logits(outputs: Sequence[np.ndarray], rows: Judged) -> Logits:
     start = np.r_[np.full(n_models, -np.log(n_models)), np.zeros(s)]
     bounds = [(-12, 4)] * n_models + [(-30, 30)] * s
     found = minimize(objective, start, jac=True, bounds=bounds, options={"ftol": 1e-5, "maxiter": 50})
-    return Logits(np.exp(found.x[:n_models]), found.x[n_models:], found.fun / n_rows + 1e-12)
+    offsets, is_present = found.x[n_models:], truth.any(axis=0)
+    if s > 1:  # a class with too few rows to hold any out is not thereby unlikely
+        offsets = np.where(is_present, offsets, offsets[is_present].mean())
+    return Logits(np.exp(found.x[:n_models]), offsets, found.fun / n_rows + 1e-12)
 
 
 def _log_loss(logits: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -63,7 +63,7 @@ def group_hashes(groups: Any, n_rows: int) -> np.ndarray:
 
 
 def _label_hash(label: Any) -> int:
-    if label is None or label != label:
+    if label is None or str(label != label) != "False":  # NaN and NaT differ from themselves, and pandas' NA may
         raise ValueError("groups has a missing label: give a row that belongs to no group a label of its own.")
     return int.from_bytes(blake2b(repr(_plain(label)).encode(), digest_size=7).digest())
 

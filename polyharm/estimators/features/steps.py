@@ -8,7 +8,7 @@ import numpy as np
 from ...backends import Array, Backend
 from .scaling import Scaling
 
-_MOST_EDGES = 128
+_PROBES, _MOST_EDGES = 2048, 128
 # The numbers of bins on each side of an edge that are compared. One finds an exact value, and more find faint jumps.
 _WINDOWS = np.array([1, 2, 4, 8, 16])
 _LEAST_LEVELS = 4
@@ -54,7 +54,9 @@ def _steps_along(backend: Backend, rows: Array, moments: Array, column: int) -> 
     xp, n_rows = backend.xp, rows.shape[0]
     order = xp.argsort(rows[:, column])
     values = xp.take(rows[:, column], order)
-    starts = np.flatnonzero(backend.to_host(values[1:] > values[:-1])) + 1  # of each value but the least
+    probes = backend.take_rows(values, np.arange(_PROBES) * n_rows // _PROBES)
+    bounds = xp.concat([xp.searchsorted(values, probes, side=side) for side in ("left", "right")])
+    starts = np.unique(np.r_[0, backend.to_host(bounds), n_rows])[1:-1]  # where new values begin
     if len(starts) + 1 < _LEAST_LEVELS:
         return []
     edges = np.r_[0, _some_edges(starts, n_rows), n_rows]

@@ -1,13 +1,14 @@
 """Weighs candidates by their held-out predictions, and drops those that don't pay."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
 
 from ..calibration.errors import bulk_spread
-from ..calibration.probabilities import fit_logits
+from ..calibration.probabilities import Logits, fit_logits
 from ..data.splits import Folds
 from .candidate import Candidate
 
@@ -47,21 +48,22 @@ def blend(candidates: Sequence[Candidate], folds: Folds, *, are_logarithms: bool
         weights = _least_error_weights(grams)
         return float(np.mean(np.log(np.abs(np.einsum("sa,sab,sb->s", weights, grams, weights)) + 1e-300)))
 
-    everyone = list(range(len(candidates)))
-    is_safe = (weights_of(everyone).mean(axis=0) > _LARGE_WEIGHT) & (n_groups < _FEW_GROUPS)
-    kept = folds.agreed(_pruned(everyone, log_loss_of, np.where(is_safe, -np.inf, _LEAST_GAIN + 1 / n_groups)))
+    shares = weights_of(list(range(len(candidates)))).mean(axis=0)
+    kept = folds.agreed(_pruned(log_loss_of, _least_gains(candidates, shares, n_groups, nat=2 / n_groups)))
     return combined([candidates[i] for i in kept], folds.agreed(weights_of(kept).T))
 
 
 def blend_logits(candidates: Sequence[Candidate], folds: Folds) -> Candidate:
     """The best mean of a classifier's candidates, by the log loss after calibration."""
 
-    def log_loss_of(kept: list[int]) -> float:
-        return float(np.log(fit_logits([candidates[i].held_out for i in kept], folds).loss))
+    @cache
+    def logits_of(*kept: int) -> Logits:
+        return fit_logits([candidates[i].held_out for i in kept], folds)
 
-    kept = _pruned(list(range(len(candidates))), log_loss_of, np.full(len(candidates), _LEAST_GAIN))
-    chosen = [candidates[i] for i in folds.agreed(kept)]
-    weights = folds.agreed(fit_logits([candidate.held_out for candidate in chosen], folds).weights)
+    whole, n_groups = logits_of(*range(len(candidates))), int(folds.held_groups.max()) + 1
+    least_gains = _least_gains(candidates, whole.weights / whole.weights.sum(), n_groups, 1 / (n_groups * whole.loss))
+    kept = folds.agreed(_pruned(lambda kept: float(np.log(logits_of(*kept).loss)), least_gains))
+    chosen, weights = [candidates[i] for i in kept], folds.agreed(logits_of(*kept).weights)
     return combined(chosen, np.outer(weights / weights.sum(), np.ones(folds.targets.shape[1])))
 
 
@@ -85,8 +87,16 @@ def combined(candidates: Sequence[Candidate], weights: np.ndarray) -> Candidate:
     )
 
 
-def _pruned(kept: list[int], log_loss_of: Callable[[list[int]], float], least_gains: np.ndarray) -> list[int]:
-    """Drop candidates one at a time, while any gains less than it must."""
+def _least_gains(candidates: Sequence[Candidate], shares: np.ndarray, n_groups: int, nat: float) -> np.ndarray:
+    """What each candidate must lower the loss's logarithm by. `nat` is a unit of log-likelihood, over the loss."""
+    optimism = np.array([candidate.optimism for candidate in candidates])
+    is_safe = (shares > _LARGE_WEIGHT) & (n_groups < _FEW_GROUPS) & (optimism == 0)
+    return np.where(is_safe, -np.inf, np.log1p(_LEAST_GAIN + (0.5 + optimism) * nat))
+
+
+def _pruned(log_loss_of: Callable[[list[int]], float], least_gains: np.ndarray) -> list[int]:
+    """The candidates that are left when they are dropped one at a time, while any gains less than it must."""
+    kept = list(range(len(least_gains)))
     while len(kept) > 1:
         present = log_loss_of(kept)
         rests = [[other for other in kept if other != dropped] for dropped in kept]
@@ -101,7 +111,7 @@ def _row_weights(errors: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(v, s), for errors (v, s, candidates). Without them, a few wild targets would decide the blend."""
     least = np.abs(errors).min(axis=-1)
     limit = _OUTLYING * bulk_spread(errors).min(axis=-1)
-    return weights[:, None] * limit / np.maximum(least, limit)
+    return weights[:, None] * (limit / np.maximum(least, limit)) ** 2
 
 
 def _least_error_weights(grams: np.ndarray) -> np.ndarray:

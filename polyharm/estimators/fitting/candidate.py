@@ -21,6 +21,7 @@ class Candidate:
         history: Its training history, if it has one.
         name: What `settings_["blend"]` calls it.
         member: One of its terms' cascades that is a model of the targets by itself. It shows which rows are unfamiliar.
+        optimism: The log-likelihood that `held_out` gained by chance, because those rows steered the training.
     """
 
     terms: tuple[Term, ...]
@@ -29,3 +30,4 @@ class Candidate:
     history: list[dict[str, float]] = field(default_factory=list)
     name: str = "model"
     member: Cascade | None = None
+    optimism: float = 0.0

@@ -95,7 +95,7 @@ def calibrated_on_stream(predictor: Predictor, task: Task, stream: Stream) -> Pr
     if isinstance(task.targets, ClassTargets):
         return replace(predictor, output_map=_calibrated_logits(task, forecasts.sums, forecasts))
     errors = task.targets.errors(forecasts.sums, forecasts.targets)
-    deviation, standard_errors = calibrated(spread_of_targets(0), output_signs(np, forecasts.sums), errors)
+    deviation, standard_errors = calibrated(spread_of_targets(0), output_signs(np, forecasts.sums), errors, len(errors))
     rows, _ = task.data.sample(SLOPE_ROWS, np.random.default_rng(0))
     deviation = replace(deviation, box=box_of(predictor.terms, rows, tuple(stream.extremes), errors))
     return replace(predictor, deviation=deviation, error_shape=ErrorShape.of(standard_errors))

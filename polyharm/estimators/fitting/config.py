@@ -126,6 +126,16 @@ class Config:
             wants_plain_cascade=bool(parameters["warm_start"]) or _describes_a_cascade(parameters),
         )
 
+    def shape_of_cascade(self) -> dict[str, Any]:
+        """The parameters that the user gave of those that a trained cascade can't change, with the user's values."""
+        names = "hidden_widths", "n_points", "projection", "scaling", "outputs"
+        given = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        if self.scaling == "none":
+            given["scaling"] = None
+        if not self.may_project:
+            given["projection"] = None
+        return given | {"dtype": self.dtype} if self.dtype_is_given else given
+
 
 def _is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"

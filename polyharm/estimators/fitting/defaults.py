@@ -9,31 +9,33 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from ...training.callbacks import EarlyStopping
-from ...training.losses import CrossEntropy, Loss, as_loss
+from ...training.losses import CrossEntropy, Loss, SquaredHinge, as_loss
 from .config import Config
 
 PROJECTED_WIDTH = 160
-#: The smoothing of a first constellation's points.
-SIGMA2 = 0.15
-#: A pilot with ramps must win by this factor, because the final cascade can overfit them.
-RAMP_MARGIN = 1.02
+#: The root-mean-square norm of scaled rows, and the smoothing of a first constellation's points. A smaller norm gives a
+#: smoother cascade.
+ROW_NORM, SIGMA2 = 0.7, 0.05
+PROJECTED_ROW_NORM, PROJECTED_SIGMA2 = 1.1, 0.15
+#: Members take these norms in turn, so that their errors differ more.
+MEMBER_ROW_NORMS = (0.6, 1.1)
 #: The relative α until a pilot has measured the noise.
 FIRST_RATIO = 0.12
 #: A batch's own noise is far above this residual.
 TOLERANCE = 1e-2
-#: The loss that a pilot tries against the first.
-LOG_LOSS = CrossEntropy(0.005)
+#: A classifier's loss, and the one that a pilot tries against it.
+LOG_LOSS, OTHER_CLASS_LOSS = CrossEntropy(0.003), SquaredHinge()
+#: The relative α of a cascade that corrects a fitted model, whose errors are mostly noise.
+CORRECTING_RATIO = 2.0
+_MOST_MEMBERS = 12
+# Beyond this many outputs, a member costs no more.
+_MOST_MEMBER_COST = 10
 # Beyond this many outputs, a copy of the cascade for each costs too much.
 _MOST_COPIES = 256
 # Beyond this many classes, one against the rest is also less accurate than a shared cascade.
 _MOST_CLASS_COPIES = 40
 # Rows × copies that a fit may visit, which caps the epochs on large data.
 _ROW_BUDGET = 3_400_000
-
-
-def row_norm(projected: bool) -> float:
-    """The root-mean-square norm of scaled rows. A smaller one gives a smoother cascade."""
-    return 1.1 if projected else 0.7
 
 
 def is_wide(n_rows: int, n_columns: int) -> bool:
@@ -47,6 +49,7 @@ class DataShape:
 
     Attributes:
         n_rows: Training rows, over all processes.
+        n_columns: The columns, once they are encoded.
         n_outputs: s.
         has_classes: Whether the outputs are classes.
         projected: Whether the inputs are reduced to principal components.
@@ -54,6 +57,7 @@ class DataShape:
     """
 
     n_rows: int
+    n_columns: int
     n_outputs: int
     has_classes: bool
     projected: bool
@@ -82,7 +86,9 @@ def settle(config: Config, shape: DataShape) -> Settings:
 
 def _automatic(config: Config, shape: DataShape) -> Settings:
     n_rows, n_outputs = shape.n_rows, shape.n_outputs
-    most_copies = _MOST_CLASS_COPIES if shape.has_classes else _MOST_COPIES
+    most_copies = _MOST_COPIES
+    if shape.has_classes:
+        most_copies = _MOST_CLASS_COPIES if shape.projected else 1
     outputs = config.outputs or ("independent" if n_outputs <= most_copies else "shared")
     copies = n_outputs if outputs == "independent" else 1
     widths, batch_size = _widths_and_batch_size(copies, n_outputs)
@@ -91,7 +97,7 @@ def _automatic(config: Config, shape: DataShape) -> Settings:
     sample = 1.0
     if copies > 3 and n_rows * copies > 50_000:
         sample, batch_size = 0.5, 2 * batch_size
-    elif copies == n_outputs <= 3 and n_rows > 5000:
+    elif copies <= 3 and n_rows > 5000:
         sample, batch_size = 0.67, 460
     batch_size = min(batch_size, max(32, n_rows // 3))
 
@@ -99,18 +105,25 @@ def _automatic(config: Config, shape: DataShape) -> Settings:
         config.effort * min(1, 2 / config.members) * _ROW_BUDGET * (1.15 if shape.projected else 1)
     )  # projected inputs have no pilots to pay for
     affordable_epochs = round(budget / (n_rows * min(copies, 40)))
-    useful_epochs = max(30, 400 // math.ceil(n_rows / batch_size))
+    useful_epochs = round(config.effort**0.5 * max(30, 400 // math.ceil(n_rows / batch_size)))
     max_epochs = max(2, min(affordable_epochs, useful_epochs))
-    n_points = min(n_rows, 1000 if n_rows * n_outputs > 25_000 else 600)
-    if config.members > 1:
-        n_points = min(n_rows, int(np.clip(n_rows * n_outputs * config.effort / 40, 200, 1000)))
+    n_points = min(n_rows, _point_count(config, shape))
     return Settings(outputs, widths, n_points, batch_size, max_epochs, 0.1 if shape.projected else 0.0, sample)
+
+
+def _point_count(config: Config, shape: DataShape) -> int:
+    numbers = shape.n_rows * shape.n_outputs
+    if (config.members == 1 and config.effort >= 1) or shape.projected:
+        return round(min(config.effort, 4) ** 0.5 * (1000 if numbers > 25_000 else 600))
+    # Points cost most of a member's time, and say little where there are many columns.
+    most = 700 if shape.n_columns <= 32 else 200
+    return round(min(config.effort, 9) ** 0.5 * np.clip(numbers / 50, 150, most))
 
 
 def _widths_and_batch_size(copies: int, n_outputs: int) -> tuple[tuple[int, ...], int]:
     """A row's cost follows copies × width × batch size, so more copies get less of the other two."""
     if copies < n_outputs:
-        return (64,), 256
+        return ((max(32, 2 * n_outputs),) * 2, 384) if n_outputs <= 32 else ((64,), 256)
     if copies <= 3:
         return (32, 32), 384
     if copies <= 12:
@@ -120,29 +133,37 @@ def _widths_and_batch_size(copies: int, n_outputs: int) -> tuple[tuple[int, ...]
 
 def member_count(effort: float, n_rows: int, n_outputs: int) -> int:
     """How many cascades to average. Each holds out rows of its own."""
-    affordable = effort * _ROW_BUDGET / (10 * n_rows * min(n_outputs, 40))
-    return 4 if affordable >= 4 else 2 if affordable >= 1 else 1
+    wanted = 4 * effort**0.5
+    affordable = effort * _ROW_BUDGET / (5 * n_rows * min(n_outputs, _MOST_MEMBER_COST))
+    count = min(wanted, affordable, _MOST_MEMBERS)
+    return 1 if count < 1.5 else 2 * round(count / 2)  # an even number keeps two cores busy
 
 
-def loss_for(n_classes: int) -> Loss:
-    """The classifier's loss."""
+def loss_for_projected(n_classes: int) -> Loss:
+    """The classifier's loss on projected inputs, which have no pilots to choose one."""
     if n_classes == 2:
         return as_loss("squared_hinge")
     return as_loss("squared" if n_classes <= _MOST_CLASS_COPIES else "cross_entropy")
 
 
 def pilot_steps(n_rows: int, copies: int, batch_size: int, effort: float) -> int:
-    """A pilot's length: five epochs, or fewer where they are costly."""
-    return max(30, math.ceil(min(1, effort) ** 0.5 * min(5 * n_rows, 80_000 / copies**0.5) / batch_size))
+    """A pilot's length: four epochs, or fewer where they are costly."""
+    share = min(1, effort) ** 0.5
+    return math.ceil(share * max(30, min(4 * n_rows, 50_000 / copies**0.5) / batch_size))
+
+
+def ramp_margin(n_ramps: int) -> float:
+    """The factor by which a pilot with ramps must win, because the final cascade can overfit them."""
+    return 1 + 0.02 * min(1, n_ramps / 50)
 
 
 def ratio_for(unexplained: float, n_outputs: int) -> float:
     """The relative α for targets of which a pilot left this share unexplained: noise wants smaller steps."""
     # With many outputs a pilot is far from done, so most of what it leaves is not noise.
-    return min(max(3 * unexplained, 0.05), 2.0 if n_outputs <= 3 else 0.3)
+    return min(max(1.5 * unexplained, 0.05), 2.0 if n_outputs <= 3 else 0.3)
 
 
-def stopping(steps_in_epoch: int, stops: bool) -> EarlyStopping:
+def stopping(steps_in_epoch: int, stops: bool, effort: float) -> EarlyStopping:
     """Short epochs get more patience, and slow down more gently."""
-    patience = max(4, 30 // steps_in_epoch)
-    return EarlyStopping(patience if stops else 2**31, slowdown=0.7 ** (4 / patience), min_gain=0.002)
+    patience = max(2, round(max(4, 30 // steps_in_epoch) * min(effort, 4) ** 0.4))
+    return EarlyStopping(patience if stops else 2**31, slowdown=0.7 ** min(1, 4 / patience), min_gain=0.002)

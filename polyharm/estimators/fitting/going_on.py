@@ -5,7 +5,6 @@ that starts at zero and learns what the model leaves.
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from ..predictor.term import Term
 from ..predictor.terms import LinearTerm
 from . import defaults
 from .conclusion import spread_of_targets
-from .config import Config
 from .mini_batches import MiniBatches
 from .task import Task
 from .trained import Trained
@@ -33,8 +31,12 @@ def prepared(earlier: Fit, task: Task) -> tuple[Fit, Progress]:
     if not progress.trains_last_term:
         return replace(earlier, predictor=_as_fixed(predictor, task)), progress
     was = earlier.settings | {"dtype": predictor.terms[-1].dtype}
-    for name, value in _contradictions(task.config, was, task.n_outputs).items():
-        raise ValueError(f"{name} is {value!r}, but the model to go on from has {was[name]!r}. Fit a new one.")
+    for name, value in task.config.shape_of_cascade().items():
+        # Few rows, columns or outputs may have left the cascade short of the same wish.
+        is_known = progress.wishes is not None or name in ("hidden_widths", "dtype")
+        is_same_wish = progress.wishes is not None and (name, value) in progress.wishes.items()
+        if is_known and not is_same_wish and value != was[name]:
+            raise ValueError(f"{name} is {value!r}, but the model to go on from has {was[name]!r}. Fit a new one.")
     return earlier, progress
 
 
@@ -48,9 +50,9 @@ def train_on(stages: MiniBatches, earlier: Fit) -> Trained:
     """Train a `prepared` fit's own cascade further, with the steps' size that it had, or else a new one."""
     config, progress, alpha = stages.task.config, earlier.progress, earlier.settings.get("alpha")
     assert progress is not None
-    ratio = alpha.ratio if isinstance(alpha, RelativeAlpha) else defaults.FIRST_RATIO
     if not progress.trains_last_term:
-        return stages.final(stages.first_guess()._replace(ratio=ratio))
+        return stages.final(stages.first_guess())
+    ratio = alpha.ratio if isinstance(alpha, RelativeAlpha) else defaults.FIRST_RATIO
     term = earlier.predictor.terms[-1]
     average = term.function if config.average else None
     start = Result(progress.latest or term.function, State(progress.steps, config.seed), average=average)
@@ -75,22 +77,3 @@ def _as_fixed(predictor: Predictor, task: Task) -> Predictor:
         return predictor
     terms = tuple(term.remixed(output_map.basis) for term in predictor.terms)
     return Predictor(predictor.columns, terms, wanted, spread_of_targets(task.n_outputs))
-
-
-def _contradictions(config: Config, was: dict[str, Any], n_outputs: int) -> dict[str, Any]:
-    """The given parameters that a trained cascade doesn't meet, and can't be changed to."""
-    exact = {"hidden_widths": config.hidden_widths, "dtype": config.dtype if config.dtype_is_given else None}
-    if n_outputs > 1:
-        exact["outputs"] = config.outputs
-    found: dict[str, Any] = {name: value for name, value in exact.items() if value is not None and value != was[name]}
-    # These are limits, which few rows or columns may not have reached.
-    if config.n_points is not None and not min(1, config.n_points) <= was["n_points"] <= config.n_points:
-        found["n_points"] = config.n_points
-    if config.projection is not None and not 0 < (was["projection"] or 0) <= config.projection:
-        found["projection"] = config.projection
-    if not config.may_project and was["projection"] is not None:
-        found["projection"] = None
-    meets = {"none": (None,), "robust": ("robust",), "ramps": ("ramps", "robust")}
-    if config.scaling is not None and was["scaling"] not in meets[config.scaling]:
-        found["scaling"] = None if config.scaling == "none" else config.scaling
-    return found

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...backends import cached_property, ceil_div
-from ...errors import TrainingInterrupted
+from ...errors import DivergenceError, TrainingInterrupted
 from ...model import Joined, Octahedron
 from ...model.constellation import Constellation
 from ...training import SGD, GaussNewton, Result, State
@@ -15,6 +15,7 @@ from ...training.callbacks import Callback
 from ...training.losses import Loss
 from ...training.optimizer import Optimizer
 from ...training.run.loop import Run
+from ...training.run.validation import validation_scores
 from ...training.schedules import RelativeAlpha
 from ..data.dataset import Dataset
 from ..data.targets import takes_logits
@@ -59,9 +60,14 @@ class MiniBatches:
         """The scalings worth a pilot, the plainest first."""
         return candidate_scalings(self.task.config, self.training, self.sample, more_to_come=self.incremental)
 
-    def first_guess(self) -> Start:
-        """The start when no pilot can be run."""
-        return Start(self.scalings()[0], self.task.targets.loss, defaults.FIRST_RATIO)
+    def first_guess(self, scaling: Scaling | None = None) -> Start:
+        """The start before any pilot, by default on the plainest scaling."""
+        scaling, targets = scaling or self.scalings()[0], self.task.targets
+        loss = targets.loss
+        if targets.classes is not None and self.task.config.loss is None and scaling.projects and not self.fixed:
+            loss = defaults.loss_for_projected(len(targets.classes))
+        ratio = defaults.CORRECTING_RATIO if self.fixed else defaults.FIRST_RATIO
+        return Start(scaling, loss, ratio, defaults.PROJECTED_ROW_NORM if scaling.projects else defaults.ROW_NORM)
 
     def with_loss(self, loss: Loss) -> "MiniBatches":
         """These stages under another loss, with the targets that it takes."""
@@ -76,13 +82,13 @@ class MiniBatches:
         stages, config = self.with_loss(start.loss), self.task.config
         # The user's budget doesn't bind a pilot, so a checkpoint can be resumed with a larger one.
         settings = defaults.settle(replace(config, max_epochs=None), self._shape(start.scaling))
-        scaling, result = self._untrained(start.scaling, replace(settings, n_points=0))
+        scaling, result = self._untrained(start, replace(settings, n_points=0))
         steps = defaults.pilot_steps(self._n_rows, result.latest.copies, settings.batch_size, config.effort)
         return stages._train(scaling, result, start.ratio, settings, epochs=settings.max_epochs, steps=steps)
 
     def final(self, start: Start) -> Trained:
         """Place a cascade's points, and train it."""
-        scaling, result = self._untrained(start.scaling, self._settings(start.scaling))
+        scaling, result = self._untrained(start, self._settings(start.scaling))
         return self.with_loss(start.loss).onwards(scaling, result, start.ratio)
 
     def again(self, trained: Trained, ratio: float) -> Trained:
@@ -101,8 +107,8 @@ class MiniBatches:
         return self.training.total_rows()
 
     def _shape(self, scaling: Scaling) -> defaults.DataShape:
-        has_classes, backend = self.task.targets.classes is not None, self.task.backend
-        return defaults.DataShape(self._n_rows, self.task.n_outputs, has_classes, scaling.projects, backend.call_cost)
+        task, sizes = self.task, (self._n_rows, scaling.n_inputs, self.task.n_outputs)
+        return defaults.DataShape(*sizes, task.targets.classes is not None, scaling.projects, task.backend.call_cost)
 
     def _settings(self, scaling: Scaling) -> defaults.Settings:
         config = self.task.config
@@ -110,17 +116,18 @@ class MiniBatches:
             config = replace(config, max_epochs=1, n_points=config.n_points or 0)
         return defaults.settle(config, self._shape(scaling))
 
-    def _untrained(self, scaling: Scaling, settings: defaults.Settings) -> tuple[Scaling, Result]:
+    def _untrained(self, start: Start, settings: defaults.Settings) -> tuple[Scaling, Result]:
         """The scaling brought to the right norm, and a run that has taken no step."""
-        config, backend = self.task.config, self.task.backend
+        config, backend, scaling = self.task.config, self.task.backend, start.scaling
         scales, generator = config.scaling != "none", np.random.default_rng([config.seed, settings.n_points])
         rows = fit_scaling.scaled(scaling, backend, self.sample.rows, config.dtype)
         if scales:
-            factor = fit_scaling.unit_factor(backend, rows, defaults.row_norm(scaling.projects))
+            factor = fit_scaling.unit_factor(backend, rows, start.norm)
             scaling, rows = scaling.mixed(factor), rows * factor
         first: Constellation = Octahedron(scaling.n_outputs)
         if settings.n_points:
-            points = points_from(backend, rows, settings.n_points, defaults.SIGMA2, generator, confine=scales)
+            sigma2 = defaults.PROJECTED_SIGMA2 if scaling.projects else defaults.SIGMA2
+            points = points_from(backend, rows, settings.n_points, sigma2, generator, confine=scales)
             first = points if scaling.projects else Joined(points)
         scaling, first = self.training.agreed((scaling, first))
         widths = [*settings.hidden_widths, self.task.n_outputs]
@@ -156,15 +163,19 @@ class MiniBatches:
         # Equal batches, because a short last one would only add noise.
         batch_size = ceil_div(self._n_rows, ceil_div(self._n_rows, settings.batch_size))
         source = training.source(start.latest, scaling, batch_size=batch_size)
+        validation = held.source(start.latest, scaling) if held else None
+        if validation and start.state.step:  # training on must beat what it started from
+            score = validation_scores(start.current, validation, loss, {})["validation_loss"]
+            start = replace(start, best=start.current, best_score=score)
         run = Run(
             replace(optimizer, loss=loss),  # type: ignore[type-var]
             source,
-            held.source(start.latest, scaling) if held else None,
+            validation,
             seed=config.seed,
             average=config.average,
             dropout=settings.dropout,
             recover=True,
-            early_stopping=defaults.stopping(source.steps, config.early_stopping) if held else None,
+            early_stopping=defaults.stopping(source.steps, config.early_stopping, config.effort) if held else None,
             callbacks=self.callbacks,
             processes=self.training.processes,
             progress=config.verbose,
@@ -174,4 +185,9 @@ class MiniBatches:
             result = run.execute(start)
         except TrainingInterrupted as interruption:
             result = interruption.result
+        except DivergenceError as error:
+            if config.wants_plain_cascade and "steps" not in budget:
+                raise
+            # A pilot, or one member of a blend, is judged by held-out rows like any other, and others can stand in.
+            result = replace(start, latest=error.cascade, average=None)
         return Trained(scaling, with_outputs_times(result, GAIN) if amplifies else result, optimizer, settings)

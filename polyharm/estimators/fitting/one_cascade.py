@@ -48,7 +48,7 @@ def fit_of(
     model = Candidate(terms, held_out, trained.reported_settings(), result.history, member=member)
     before = before or Progress.at_start(task.config.seed, task.keys.labelled)
     seen = before.seen and before.seen.including(task.data, task.keys, folds.fold_of_row != 0)
-    progress = Progress(True, None, result.state.step, before.split_seed, seen, before.fits + 1)
+    progress = replace(before.after(result.state.step, seen, task.config.shape_of_cascade()), fits=before.fits + 1)
     return replace(concluded(task.with_loss(trained.loss), folds, model), progress=progress)
 
 

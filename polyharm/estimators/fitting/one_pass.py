@@ -56,7 +56,9 @@ def fit_one_pass(task: Task, earlier: Fit | None) -> Fit:
 
     result, seen = trained.result, progress.seen and progress.seen.including(task.data, task.keys)
     latest = result.latest if task.config.average else None
-    progress = Progress(True, latest, result.state.step, progress.split_seed, seen, progress.fits, stream)
+    progress = replace(
+        progress.after(result.state.step, seen, task.config.shape_of_cascade()), latest=latest, stream=stream
+    )
     fit = Fit(predictor, trained.reported_settings(), continued_history(earlier, result.history), progress)
     if trained.interrupted:
         raise FitInterrupted(result, fit)
@@ -85,7 +87,7 @@ def _noted(task: Task, stream: Stream) -> tuple[Stream, np.ndarray]:
     extremes = np.stack([np.minimum(stream.extremes[0], least), np.maximum(stream.extremes[1], greatest)])
     reservoir = stream.reservoir
     if reservoir is not None:
-        kept = is_new if len(reservoir.X) else np.ones(len(data), dtype=bool)
+        kept = is_new if reservoir.X.shape[0] else np.ones(len(data), dtype=bool)
         pairs = zip(reservoir, _as_reservoir(data.subset(kept)), strict=True)
         reservoir = Reservoir(*(data.backend.xp.concat(pair) for pair in pairs))
     seen, n_rows = stream.seen.including(data, keys) or stream.seen, stream.n_rows + int(is_new.sum())
@@ -123,6 +125,8 @@ def _started_anew(
 
     # The scaling comes from every row, since it doesn't use the targets.
     start = MiniBatches(task, data, None, fixed, incremental=True).first_guess()
+    task = task.with_loss(start.loss)
+    data = task.targets.encoded(data)
     stages = MiniBatches(task, data.subset(~is_forecast), None, fixed, incremental=True)
     trained = stages.final(start)
     for _ in range(passes - 1):
@@ -141,7 +145,7 @@ def _started_anew(
 def _first_predictor(task: Task, trained: Trained, fixed: Fit | None) -> Predictor:
     if fixed:
         return replace(fixed.predictor, terms=(*fixed_terms(fixed), trained.term))
-    targets = task.with_loss(trained.loss).targets
+    targets = task.targets
     deviation = spread_of_targets(task.n_outputs) if targets.classes is None else None
     return Predictor(task.columns, (trained.term,), targets.output_map, deviation, targets.classes)
 

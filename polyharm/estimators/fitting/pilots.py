@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backends import spans
-from ...training.losses import Loss
 from ..calibration.probabilities import fit_logits
 from ..data.splits import Folds
 from ..data.targets import usual_scale
@@ -25,6 +24,7 @@ _RELEVANCE_ROWS = 2000
 # Steps are looked for on up to this many rows, and this many numbers, along up to this many columns.
 _STEP_ROWS, _STEP_NUMBERS, _MOST_STEP_COLUMNS = 40_000, 2**22, 100
 _STEP_WEIGHT = 0.35
+_LEAST_EFFORT_FOR_LOSSES = 0.5
 
 
 class Findings(NamedTuple):
@@ -36,8 +36,8 @@ class Findings(NamedTuple):
 
 def explore(stages: MiniBatches, folds: Folds) -> Findings:
     """Run the pilots. The `stages` are those of the only one of the `folds`."""
-    scalings, loss = stages.scalings(), stages.task.targets.loss
-    first = Start(scalings[0], loss, defaults.FIRST_RATIO)
+    scalings = stages.scalings()
+    first = stages.first_guess(scalings[0])
     if not stages.validation or first.scaling.projects:
         return Findings(first, [])
     pilots = _Pilots(stages, folds)
@@ -49,7 +49,7 @@ def explore(stages: MiniBatches, folds: Folds) -> Findings:
     stages = stages.with_loss(best.loss)
     ratio = defaults.ratio_for(best.result.best_score / _trivial_loss(stages), stages.task.n_outputs)
     scaling = best.scaling if stages.task.config.scaling == "none" else best.scaling.mixed(_relevance(stages, best))
-    return Findings(Start(scaling, best.loss, ratio), pilots.runs)
+    return Findings(Start(scaling, best.loss, ratio, first.norm), pilots.runs)
 
 
 class _Pilots:
@@ -74,7 +74,7 @@ class _Pilots:
         if _chooses_loss(self._stages):
             outputs = self._folds.predictions(lambda _, rows: term.outputs(rows, term.dtype))
             score = fit_logits([outputs * usual_scale(pilot.loss)], self._folds).loss
-        return score * (defaults.RAMP_MARGIN if pilot.scaling.has_ramps else 1)
+        return score * defaults.ramp_margin(len(pilot.scaling.ramp_columns))
 
 
 def _chooses_loss(stages: MiniBatches) -> bool:
@@ -83,13 +83,12 @@ def _chooses_loss(stages: MiniBatches) -> bool:
 
 def _variants(stages: MiniBatches, best: Trained) -> list[Start]:
     """The best pilot's start with sharp ramps where its errors jump, and with another loss."""
-    start = Start(best.scaling, best.loss, defaults.FIRST_RATIO)
+    start = stages.first_guess(best.scaling)
     variants = []
     if stages.task.config.scaling in (None, "ramps"):
         variants += _with_steps(stages, best, start)
-    other: Loss = defaults.LOG_LOSS
-    if _chooses_loss(stages) and type(other) is not type(best.loss):
-        variants.append((variants[0] if variants else start)._replace(loss=other))
+    if _chooses_loss(stages) and stages.task.config.effort >= _LEAST_EFFORT_FOR_LOSSES:
+        variants.append((variants[0] if variants else start)._replace(loss=defaults.OTHER_CLASS_LOSS))
     return variants
 
 

@@ -20,11 +20,13 @@ class Start(NamedTuple):
         scaling: With each input weighted by how much it matters.
         loss: What to minimise.
         ratio: The relative α.
+        norm: The root-mean-square norm that the scaled rows are brought to.
     """
 
     scaling: Scaling
     loss: Loss
     ratio: float
+    norm: float
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from ..data.splits import Folds
 from .defaults import member_count
 from .task import Task
 
-#: Up to this many rows, every one is held out by some fold.
-CROSS_VALIDATED_ROWS = 5000
+# Up to this many rows, every one is held out by some fold. The second limit is for a low effort.
+_CROSS_VALIDATED_ROWS, _QUICKLY_CROSS_VALIDATED_ROWS = 5000, 500
 _USUAL_SHARE = 0.1
 # A fold tries to hold out this many rows, and this many outside the commonest class, but never over a quarter.
 _LEAST_ROWS, _LEAST_OF_A_CLASS, _MOST_SHARE = 10, 25, 0.25
@@ -25,7 +25,8 @@ def folds_for(task: Task, least_folds: int = 4) -> Folds:
         return Folds.unsplit(task.data, task.keys, task.validation)
     given_share, n_rows = task.config.validation_fraction, task.data.total_rows()
     n_folds = member_count(task.config.effort, n_rows, task.n_outputs)
-    if given_share is None and n_rows <= CROSS_VALIDATED_ROWS:
+    is_small = n_rows <= (_CROSS_VALIDATED_ROWS if n_folds >= 4 else _QUICKLY_CROSS_VALIDATED_ROWS)
+    if given_share is None and is_small:
         return Folds.of(task.data, task.keys, max(n_folds, least_folds), 1.0)
     share = _share_of_a_fold(task, n_folds)
     if share * n_folds > 1:

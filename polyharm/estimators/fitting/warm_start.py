@@ -7,6 +7,7 @@ import numpy as np
 from ..predictor.fit import Fit
 from .going_on import continued_history, fixed_terms, prepared, train_on
 from .mini_batches import MiniBatches
+from .on_top import shrunk
 from .one_cascade import fit_of, require_company
 from .task import FitInterrupted, Task
 from .validation import one_fold
@@ -31,6 +32,8 @@ def fit_further(task: Task, earlier: Fit) -> Fit:
 
     trained = train_on(MiniBatches(task, folds.training(0), folds.validation(0), fixed), earlier)
     require_company(task, trained)
+    if fixed and folds.n_held:
+        trained = shrunk(trained, fixed, folds)
     fit = fit_of(task, folds, trained, fixed, progress)
     predictor = fit.predictor
     if wants_validation and folds.n_held < _LEAST_ROWS_TO_CALIBRATE:

@@ -24,6 +24,7 @@ class Progress:
         split_seed: Fixes which rows are held out.
         seen: The rows that the model was trained on. None if they are not known.
         fits: How many calls of `fit` the model has had.
+        wishes: The parameters that the user gave for the last term's shape. None if they are not known.
         stream: What `partial_fit` remembers, if the last call was one.
     """
 
@@ -33,12 +34,18 @@ class Progress:
     split_seed: int
     seen: Seen | None
     fits: int
+    wishes: dict[str, Any] | None = None
     stream: Stream | None = None
 
     @classmethod
     def at_start(cls, split_seed: int, labelled: bool) -> "Progress":
         """That of a model that has learned nothing. `labelled` is whether its rows come in the user's groups."""
         return cls(False, None, 0, split_seed, Seen.nothing(labelled), 0)
+
+    def after(self, steps: int, seen: Seen | None, wishes: dict[str, Any]) -> "Progress":
+        """The progress once the last term has been trained. The `wishes` count only if that term is new."""
+        kept_wishes = self.wishes if self.trains_last_term else wishes
+        return Progress(True, None, steps, self.split_seed, seen, self.fits, kept_wishes)
 
     def moved(self, source: Backend, target: Backend) -> "Progress":
         """This progress on another backend."""

@@ -73,7 +73,7 @@ def _fit_record(fitted: dict[str, Any]) -> dict[str, Any]:
         laplace = fitted.get("_uncertainty")
         deviation = laplace and {"kind": "laplace", "term": 0, "box": None, **laplace}
         progress = {"latest": fitted.get("_latest"), "steps": fitted["_steps"], "split_seed": fitted["_split_seed"]}
-        progress |= {"trains_last_term": True, "fits": 1, "seen": None, "stream": None}  # its rows are unknown
+        progress |= {"trains_last_term": True, "fits": 1, "seen": None, "wishes": None, "stream": None}
         report = {"settings": fitted["settings_"], "history": fitted["history_"], "progress": progress}
     columns = {"count": fitted["n_features_in_"], "names": fitted.get("feature_names_in_")}
     predictor: dict[str, Any] = {

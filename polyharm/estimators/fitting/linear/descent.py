@@ -50,12 +50,13 @@ def descend(design: Design, objective: Objective, start: np.ndarray, curvature: 
     penalty = max(1.0, 0.1 * curvature * len(design.variances))
     best = problem.solved(start, penalty)
     best_loss = problem.held_out_loss(best)
+    least_gain = _LEAST_GAIN + min(0.1, 2 / np.count_nonzero(design.rows.testing))  # few rows gain by chance
     for factor in _PENALTY_STEP, 1 / _PENALTY_STEP:
         moved = False
         for _ in range(_MOST_PENALTIES):
             coefficients = problem.solved(best, penalty * factor)
             loss = problem.held_out_loss(coefficients)
-            if not loss < (1 - _LEAST_GAIN) * best_loss:
+            if not loss < (1 - least_gain) * best_loss:
                 break
             best, best_loss, penalty, moved = coefficients, loss, penalty * factor, True
         if moved:
