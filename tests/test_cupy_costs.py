@@ -134,3 +134,14 @@ ph.get_backend("cupy")
     finished = subprocess.run(command, cwd=Path(__file__).parents[1], env=no_real_gpu, capture_output=True, text=True)
     assert finished.stdout == "numpy\n"
     assert "BackendError: The backend 'cupy:0' can't compute (CUBLAS_STATUS_NOT_INITIALIZED)" in finished.stderr
+
+
+def test_a_default_fit_to_noisy_rows_takes_few_large_steps(gpu, rng):
+    X = rng.standard_normal((7200, 10)).astype(np.float32)
+    y = X[:, 0] * X[:, 1] + np.sin(X[:, 2]) + 0.5 * rng.standard_normal(7200)
+    model = ph.CascadeRegressor(random_state=0)
+    with counting() as counts:
+        model.fit(gpu.asarray(X[:5200], "float32"), gpu.asarray(y[:5200], "float32"))
+    assert counts.launches < 32_000
+    assert counts.uploads < 1200
+    assert np.std(model.to("numpy").predict(X[5200:]) - y[5200:]) < 0.54

@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from ...backends import Backend
 from ...training.callbacks import EarlyStopping
 from ...training.losses import CrossEntropy, Loss, SquaredHinge, as_loss
 from .config import Config
@@ -28,6 +29,9 @@ LOG_LOSS, OTHER_CLASS_LOSS = CrossEntropy(0.003), SquaredHinge()
 #: The relative α of a cascade that corrects a fitted model, whose errors are mostly noise.
 CORRECTING_RATIO = 2.0
 _MOST_MEMBERS = 12
+_GPU_BATCH_SIZE = 3000
+# A step on this many rows goes several times as far as a usual one, so fewer are needed to judge by.
+_LARGE_BATCH = 1000
 # Beyond this many outputs, a member costs no more.
 _MOST_MEMBER_COST = 10
 # Beyond this many outputs, a copy of the cascade for each costs too much.
@@ -36,6 +40,11 @@ _MOST_COPIES = 256
 _MOST_CLASS_COPIES = 40
 # Rows × copies that a fit may visit, which caps the epochs on large data.
 _ROW_BUDGET = 3_400_000
+
+
+def launches_dominate(backend: Backend) -> bool:
+    """Whether a step's time is in its number of library calls, as on a GPU, so that steps should be few and large."""
+    return backend.call_cost >= 1e7
 
 
 def is_wide(n_rows: int, n_columns: int) -> bool:
@@ -53,7 +62,7 @@ class DataShape:
         n_outputs: s.
         has_classes: Whether the outputs are classes.
         projected: Whether the inputs are reduced to principal components.
-        call_cost: What one library call costs the backend, in operations.
+        launches_dominate: See `launches_dominate`.
     """
 
     n_rows: int
@@ -61,7 +70,7 @@ class DataShape:
     n_outputs: int
     has_classes: bool
     projected: bool
-    call_cost: float
+    launches_dominate: bool
 
 
 @dataclass(frozen=True)
@@ -99,11 +108,13 @@ def _automatic(config: Config, shape: DataShape) -> Settings:
         sample, batch_size = 0.5, 2 * batch_size
     elif copies <= 3 and n_rows > 5000:
         sample, batch_size = 0.67, 460
+    if shape.launches_dominate:  # drawing a sample would add a synchronisation and uploads to each step
+        sample, batch_size = 1.0, max(batch_size, round(_GPU_BATCH_SIZE / copies ** (1 / 3)))
     batch_size = min(batch_size, max(32, n_rows // 3))
 
-    budget = (
-        config.effort * min(1, 2 / config.members) * _ROW_BUDGET * (1.15 if shape.projected else 1)
-    )  # projected inputs have no pilots to pay for
+    budget = config.effort * min(1, 2 / config.members) * _ROW_BUDGET
+    if shape.projected:
+        budget *= 1.15  # there are no pilots to pay for
     affordable_epochs = round(budget / (n_rows * min(copies, 40)))
     useful_epochs = round(config.effort**0.5 * max(30, 400 // math.ceil(n_rows / batch_size)))
     max_epochs = max(2, min(affordable_epochs, useful_epochs))
@@ -131,9 +142,9 @@ def _widths_and_batch_size(copies: int, n_outputs: int) -> tuple[tuple[int, ...]
     return (max(12, 400 // copies),), 128
 
 
-def member_count(effort: float, n_rows: int, n_outputs: int) -> int:
+def member_count(effort: float, n_rows: int, n_outputs: int, backend: Backend) -> int:
     """How many cascades to average. Each holds out rows of its own."""
-    wanted = 4 * effort**0.5
+    wanted = (2 if launches_dominate(backend) else 4) * effort**0.5
     affordable = effort * _ROW_BUDGET / (5 * n_rows * min(n_outputs, _MOST_MEMBER_COST))
     count = min(wanted, affordable, _MOST_MEMBERS)
     return 1 if count < 1.5 else 2 * round(count / 2)  # an even number keeps two cores busy
@@ -147,8 +158,10 @@ def loss_for_projected(n_classes: int) -> Loss:
 
 
 def pilot_steps(n_rows: int, copies: int, batch_size: int, effort: float) -> int:
-    """A pilot's length: four epochs, or fewer where they are costly."""
+    """A pilot's length: four epochs of usual batches, or fewer where they are costly."""
     share = min(1, effort) ** 0.5
+    if batch_size >= _LARGE_BATCH:
+        return math.ceil(share * 12)
     return math.ceil(share * max(30, min(4 * n_rows, 50_000 / copies**0.5) / batch_size))
 
 
@@ -163,7 +176,8 @@ def ratio_for(unexplained: float, n_outputs: int) -> float:
     return min(max(1.5 * unexplained, 0.05), 2.0 if n_outputs <= 3 else 0.3)
 
 
-def stopping(steps_in_epoch: int, stops: bool, effort: float) -> EarlyStopping:
+def stopping(steps_in_epoch: int, batch_size: int, stops: bool, effort: float) -> EarlyStopping:
     """Short epochs get more patience, and slow down more gently."""
-    patience = max(2, round(max(4, 30 // steps_in_epoch) * min(effort, 4) ** 0.4))
+    usual = max(4, 30 // steps_in_epoch) if batch_size < _LARGE_BATCH else 2
+    patience = max(2, round(usual * min(effort, 4) ** 0.4))
     return EarlyStopping(patience if stops else 2**31, slowdown=0.7 ** min(1, 4 / patience), min_gain=0.002)

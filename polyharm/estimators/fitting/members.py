@@ -15,14 +15,17 @@ from .one_cascade import give_up
 from .pilots import explore
 from .side_by_side import SideBySide
 from .task import Task
-from .trained import Trained, best_so_far
+from .trained import Start, Trained, best_so_far
 
 # On fewer held-out rows, a member's best epoch is a fluke that would flatter it, so its last one is used.
 _LEAST_ROWS_TO_PICK = 40
+# One fold's pilots learn which inputs matter from rows that the others hold out. On few rows, or few for each column,
+# that would flatter the others, so each runs its own.
+_FEW_ROWS, _ROWS_PER_COLUMN = 600, 5
 
 
 def mini_batch_candidate(task: Task, folds: Folds) -> Candidate:
-    """The mean of cascades that share one set of pilots. Ctrl-C raises a `FitInterrupted`, with the best one so far."""
+    """The mean of a cascade for each fold. Ctrl-C raises a `FitInterrupted`, with the best one so far."""
     members = _trained_members(task.with_config(members=folds.n_folds), folds)
     if folds.n_held < _LEAST_ROWS_TO_PICK * folds.n_folds:
         members = [replace(member, result=replace(member.result, best=None)) for member in members]
@@ -39,17 +42,30 @@ def mini_batch_candidate(task: Task, folds: Folds) -> Candidate:
 
 def _trained_members(task: Task, folds: Folds) -> list[Trained]:
     stages = [_stages_of(task, folds, fold) for fold in range(folds.n_folds)]
-    start, pilots = explore(stages[0], folds.only(0))
-    if start is None:
-        give_up(task, folds.only(0), best_so_far(pilots))
-    norms = defaults.MEMBER_ROW_NORMS if pilots and len(stages) > 1 else [start.norm]
-    finals = [partial(MiniBatches.final, start=start._replace(norm=norm)) for norm in norms]
-    members = SideBySide(list(zip(stages, cycle(finals))))
+    start, pilots = _explored(stages[0], folds.only(0))
+    starts, norms = [start] * len(stages), [start.norm]
+    n_rows, n_columns = task.data.total_rows(), task.data.X.shape[1]
+    if not pilots or n_rows <= max(_FEW_ROWS, _ROWS_PER_COLUMN * n_columns):
+        for fold in range(1, len(stages)):
+            own = stages[fold].with_loss(start.loss)
+            own = replace(own, task=own.task.with_config(loss=start.loss))
+            starts[fold], _ = _explored(own, folds.only(fold))
+    if pilots and len(stages) > 1:
+        norms = list(defaults.MEMBER_ROW_NORMS)
+    finals = [partial(MiniBatches.final, start=own._replace(norm=norm)) for own, norm in zip(starts, cycle(norms))]
+    members = SideBySide(list(zip(stages, finals, strict=True)))
     if members.interrupted:
         best = best_so_far([*pilots, *members.in_order()])
         fold = next((fold for fold, run in members.runs.items() if run.result.cascade is best.result.cascade), 0)
         give_up(task, folds.only(fold), best)
     return members.in_order()
+
+
+def _explored(stages: MiniBatches, folds: Folds) -> tuple[Start, list[Trained]]:
+    start, pilots = explore(stages, folds)
+    if start is None:
+        give_up(stages.task, folds, best_so_far(pilots))
+    return start, pilots
 
 
 def _stages_of(task: Task, folds: Folds, fold: int) -> MiniBatches:

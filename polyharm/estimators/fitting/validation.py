@@ -24,8 +24,8 @@ def folds_for(task: Task, least_folds: int = 4) -> Folds:
     if task.validation is not None:
         return Folds.unsplit(task.data, task.keys, task.validation)
     given_share, n_rows = task.config.validation_fraction, task.data.total_rows()
-    n_folds = member_count(task.config.effort, n_rows, task.n_outputs)
-    is_small = n_rows <= (_CROSS_VALIDATED_ROWS if n_folds >= 4 else _QUICKLY_CROSS_VALIDATED_ROWS)
+    n_folds = member_count(task.config.effort, n_rows, task.n_outputs, task.backend)
+    is_small = n_rows <= (_CROSS_VALIDATED_ROWS if task.config.effort >= 0.6 else _QUICKLY_CROSS_VALIDATED_ROWS)
     if given_share is None and is_small:
         return Folds.of(task.data, task.keys, max(n_folds, least_folds), 1.0)
     share = _share_of_a_fold(task, n_folds)

@@ -50,7 +50,7 @@ def descend(design: Design, objective: Objective, start: np.ndarray, curvature: 
     penalty = max(1.0, 0.1 * curvature * len(design.variances))
     best = problem.solved(start, penalty)
     best_loss = problem.held_out_loss(best)
-    least_gain = _LEAST_GAIN + min(0.1, 2 / np.count_nonzero(design.rows.testing))  # few rows gain by chance
+    least_gain = _LEAST_GAIN + min(0.2, 4 / np.count_nonzero(design.rows.testing))  # few rows gain by chance
     for factor in _PENALTY_STEP, 1 / _PENALTY_STEP:
         moved = False
         for _ in range(_MOST_PENALTIES):
