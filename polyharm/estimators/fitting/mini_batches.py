@@ -108,7 +108,9 @@ class MiniBatches:
 
     def _shape(self, scaling: Scaling) -> defaults.DataShape:
         task, sizes = self.task, (self._n_rows, scaling.n_inputs, self.task.n_outputs)
-        return defaults.DataShape(*sizes, task.targets.classes is not None, scaling.projects, defaults.launches_dominate(task.backend))
+        return defaults.DataShape(
+            *sizes, task.targets.classes is not None, scaling.projects, defaults.launches_dominate(task.backend)
+        )
 
     def _settings(self, scaling: Scaling) -> defaults.Settings:
         config = self.task.config
@@ -175,7 +177,9 @@ class MiniBatches:
             average=config.average,
             dropout=settings.dropout,
             recover=True,
-            early_stopping=defaults.stopping(source.steps, batch_size, config.early_stopping, config.effort) if held else None,
+            early_stopping=defaults.stopping(source.steps, batch_size, config.early_stopping, config.effort)
+            if held
+            else None,
             callbacks=self.callbacks,
             processes=self.training.processes,
             progress=config.verbose,

@@ -17,10 +17,12 @@ from .robust import robustly
 _FEWEST_ROWS, _MOST_ROWS, _MOST_NUMBERS = 2000, 30_000, 2**23
 
 
-def linear_candidate(task: Task, folds: Folds) -> Candidate:
-    """A linear model of the columns, so its trend carries on beyond the data. A classifier's outputs are logits."""
-    backend, width = task.backend, max(task.data.X.shape[1], 4 * (folds.n_folds + 1) * task.n_outputs)
-    most_rows = int(np.clip(_MOST_NUMBERS // width, _FEWEST_ROWS, _MOST_ROWS))
+def linear_candidate(task: Task, folds: Folds, most_rows: int | None = None) -> Candidate:
+    """A linear model of the columns, so its trend carries on beyond the data. A classifier's outputs are logits.
+
+    It is fitted to a sample of `most_rows`, by default `usual_sample_size`.
+    """
+    backend, most_rows = task.backend, most_rows or usual_sample_size(task, folds)
     rows = sample_of(folds, most_rows, np.random.default_rng(task.config.seed))
     scaling = standard_scaling(rows, backend)
     design = Design.of(rows, scaling, backend)
@@ -31,6 +33,12 @@ def linear_candidate(task: Task, folds: Folds) -> Candidate:
     terms = [LinearTerm(scaling, Affine(*version, backend)) for version in zip(slopes, intercepts, strict=True)]
     held_out = folds.predictions(lambda fold, X: terms[fold].outputs(X, "float64"))
     return Candidate((terms[-1],), held_out, name="linear")
+
+
+def usual_sample_size(task: Task, folds: Folds) -> int:
+    """The most rows that a linear model is fitted to."""
+    width = max(task.data.X.shape[1], 4 * (folds.n_folds + 1) * task.n_outputs)
+    return int(np.clip(min(task.config.effort, 1) * min(_MOST_NUMBERS // width, _MOST_ROWS), _FEWEST_ROWS, _MOST_ROWS))
 
 
 def _regression(task: Task, design: Design) -> np.ndarray:
