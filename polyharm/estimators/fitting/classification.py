@@ -2,6 +2,7 @@
 
 from ...training.losses import CrossEntropy
 from ..calibration.probabilities import fit_logits
+from ..data.splits import Folds
 from ..predictor.fit import Fit
 from .blend import blend_logits
 from .candidate import Candidate

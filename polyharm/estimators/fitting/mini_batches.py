@@ -107,10 +107,9 @@ class MiniBatches:
         return self.training.total_rows()
 
     def _shape(self, scaling: Scaling) -> defaults.DataShape:
-        task, sizes = self.task, (self._n_rows, scaling.n_inputs, self.task.n_outputs)
-        return defaults.DataShape(
-            *sizes, task.targets.classes is not None, scaling.projects, defaults.launches_dominate(task.backend)
-        )
+        task, is_gpu = self.task, defaults.launches_dominate(self.task.backend)
+        has_classes = task.targets.classes is not None
+        return defaults.DataShape(self._n_rows, scaling.n_inputs, task.n_outputs, has_classes, scaling.projects, is_gpu)
 
     def _settings(self, scaling: Scaling) -> defaults.Settings:
         config = self.task.config
