@@ -62,6 +62,7 @@ class Config:
         wants_plain_cascade: Whether the model must be one cascade on mini-batches, because the user set one of
             `CASCADE_PARAMETERS`, or `warm_start`.
         members: How many cascades share the effort.
+        least_patience: The epochs without a gain that a run on mini-batches always waits for.
     """
 
     effort: float
@@ -89,6 +90,7 @@ class Config:
     verbose: bool
     wants_plain_cascade: bool
     members: int = 1
+    least_patience: int = 0
 
     @classmethod
     def of(cls, parameters: dict[str, Any], losses: tuple[str, ...]) -> "Config":

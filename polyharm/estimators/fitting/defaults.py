@@ -176,8 +176,9 @@ def ratio_for(unexplained: float, n_outputs: int) -> float:
     return min(max(1.5 * unexplained, 0.05), 2.0 if n_outputs <= 3 else 0.3)
 
 
-def stopping(steps_in_epoch: int, batch_size: int, stops: bool, effort: float) -> EarlyStopping:
+def stopping(steps_in_epoch: int, batch_size: int, config: Config) -> EarlyStopping:
     """Short epochs get more patience, and slow down more gently."""
     usual = max(4, 30 // steps_in_epoch) if batch_size < _LARGE_BATCH else 2
-    patience = max(2, round(usual * min(effort, 4) ** 0.4))
-    return EarlyStopping(patience if stops else 2**31, slowdown=0.7 ** min(1, 4 / patience), min_gain=0.002)
+    patience = max(2, config.least_patience, round(usual * min(config.effort, 4) ** 0.4))
+    slowdown = 0.7 ** min(1, 4 / patience)
+    return EarlyStopping(patience if config.early_stopping else 2**31, slowdown=slowdown, min_gain=0.002)

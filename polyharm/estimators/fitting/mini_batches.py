@@ -176,9 +176,7 @@ class MiniBatches:
             average=config.average,
             dropout=settings.dropout,
             recover=True,
-            early_stopping=defaults.stopping(source.steps, batch_size, config.early_stopping, config.effort)
-            if held
-            else None,
+            early_stopping=defaults.stopping(source.steps, batch_size, config) if held else None,
             callbacks=self.callbacks,
             processes=self.training.processes,
             progress=config.verbose,

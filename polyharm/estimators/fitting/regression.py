@@ -15,6 +15,7 @@ from .conclusion import concluded
 from .linear import linear_candidate
 from .members import mini_batch_candidate
 from .one_cascade import fit_one_cascade
+from .shared import may_share_features, shared_candidate
 from .surrogate.limits import folds_to_converge_on, most_points, obstacle_to_surrogate
 from .surrogate.merging import merged
 from .surrogate.surrogate import Surrogate
@@ -76,6 +77,8 @@ def fit_regression(task: Task) -> Fit:
         offers = _on_few_rows(task, folds)
     else:
         offers = _on_many_rows(task, folds)
+    if may_share_features(task) and any(candidate.member for candidate in offers.candidates):
+        offers = offers.plus(shared_candidate(task, offers.folds))
     return _concluded(task, offers, plain)
 
 
@@ -145,7 +148,8 @@ def _concluded(task: Task, offers: _Offers, plain: Task | None = None) -> Fit:
     history = model.history or max((candidate.history for candidate in offers.candidates), key=len)
     model = replace(model, terms=merged(model.terms), history=history)
     deviation, standard_errors = None, None
-    if offers.posteriors and (model.member is None or model.settings["blend"]["mini_batches"] < 0.5):
+    by_mini_batches = sum(model.settings["blend"].get(one.name, 0) for one in offers.candidates if one.member)
+    if offers.posteriors and by_mini_batches < 0.5:
         errors = folds.targets - model.held_out
         deviation, standard_errors = ProcessDeviation.fit(offers.posteriors, errors, _misses(task, model))
     fit = concluded(task, folds, model, deviation, standard_errors)

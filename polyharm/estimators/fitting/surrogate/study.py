@@ -174,6 +174,11 @@ class Study:
         """The spline's held-out error, over the targets' spread."""
         return self.loss(self.spline) ** 0.5 / self.spread
 
+    def error_after(self, n_outputs: int) -> float:
+        """The part of `error` that is in the outputs after the first so many."""
+        errors = (self.spline.held_out - self._held_targets)[:, n_outputs:]
+        return float(np.sqrt(np.sum(errors**2) / len(errors))) / self.spread
+
     @property
     def noise(self) -> float:
         """The likeliest noise, over the targets' spread."""

@@ -11,7 +11,7 @@ from ...data.splits import Folds
 from ..candidate import Candidate
 from ..task import Task
 from .agreement import warn_of_disagreements
-from .converged import converged_candidates
+from .converged import MOST_SHARED_OUTPUTS, converged_candidates
 from .patched import patched_spline
 from .runs import Runs
 from .study import Study
@@ -101,7 +101,7 @@ class Surrogate:
 
     def cascades(self, error_so_far: float) -> list[Candidate]:
         """Converged cascades with a spline on top, and for noisy targets also without. Empty if they can't help."""
-        if error_so_far < _SETTLED:
+        if error_so_far < _SETTLED or self.studies[0].error_after(MOST_SHARED_OUTPUTS) > error_so_far:
             return []
         alone, with_spline = [], []
         for number, study in enumerate(self.studies):
