@@ -1,6 +1,7 @@
 """The layers' imports, and the code in the README, the docs and the examples."""
 
 import ast
+import graphlib
 import gzip
 import hashlib
 import os
@@ -129,3 +130,16 @@ def test_higgs_skips_blank_lines_and_names_bad_ones(tmp_path):
         source.write_text(text)
         with pytest.raises(SystemExit, match=message):
             convert(source, tmp_path / "other")
+
+
+def test_no_module_imports_itself_in_a_circle():
+    def name_of(path):
+        return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+    paths = {name_of(path): path for path in (ROOT / "polyharm").rglob("*.py")}
+    graph = {}
+    for name, path in paths.items():
+        # An import names a module, or something in one.
+        targets = {".".join(parts) if ".".join(parts) in paths else ".".join(parts[:-1]) for parts in imports(path)}
+        graph[name] = (targets & paths.keys()) - {name, "polyharm"}
+    graphlib.TopologicalSorter(graph).prepare()  # raises CycleError, with the circle

@@ -22,8 +22,8 @@ _METRIC_ROWS = 500
 MOST_SHARED_OUTPUTS = 14
 
 
-def converged_candidates(study: Study, task: Task, rival_error: float) -> tuple[Candidate, Candidate]:
-    """The cascades alone, and with a spline of what they leave. They give up far above `rival_error`."""
+def converged_candidates(study: Study, finisher: Study, task: Task, rival_error: float) -> tuple[Candidate, Candidate]:
+    """The cascades alone, and with the `finisher`'s spline of what they leave. They give up far above `rival_error`."""
     runs, backend, config = study.runs, study.runs.backend, task.config
     n_fitted = min(runs.n_outputs, MOST_SHARED_OUTPUTS)
     leading = runs.Y[:, :n_fitted]
@@ -45,7 +45,7 @@ def converged_candidates(study: Study, task: Task, rival_error: float) -> tuple[
 
     base = Base(mean_of(slice(None)), lambda fold: mean_of(slice(fold, None, runs.n_folds)))
     settings = {"hidden_widths": plan.hidden_widths, "members": len(results)}
-    alone, with_spline = study.alone(base, "converged"), study.with_spline(base, "converged_and_spline")
+    alone, with_spline = study.alone(base, "converged"), finisher.with_spline(base, "converged_and_spline")
     return (
         replace(alone, settings=settings, history=results[0].history),
         replace(with_spline, settings=with_spline.settings | settings, history=results[0].history),

@@ -12,6 +12,7 @@ from ..candidate import Candidate
 from ..task import Task
 from .agreement import warn_of_disagreements
 from .converged import MOST_SHARED_OUTPUTS, converged_candidates
+from .neighbours import with_neighbours
 from .patched import patched_spline
 from .runs import Runs
 from .study import Study
@@ -31,11 +32,13 @@ class Surrogate:
 
     Attributes:
         task: With the effort that each study may have.
+        enhanced: For each study, the one whose spline is used: with gradients, it may have learned from them too.
     """
 
     task: Task
     folds: Folds
     studies: list[Study]
+    enhanced: list[Study]
 
     @classmethod
     def of(cls, task: Task, folds: Folds, most_points: int, *, probes: bool = False) -> "Surrogate":
@@ -45,15 +48,16 @@ class Surrogate:
         # Several outputs share the work, though each still gets more than its part.
         task = task.with_config(effort=task.config.effort / len(parts) ** 0.5)
         studies = [Study.of(part, columns, most_points, task.config.effort, probes=probes) for part in parts]
-        if not probes:
-            warn_of_disagreements(studies, task.columns.names)
-        return cls(task, folds, studies)
+        if probes or task.gradients is None:
+            return cls(task, folds, studies, studies)
+        warn_of_disagreements(studies, task.columns.names)
+        return cls(task, folds, studies, [_enhanced(study, most_points, task.config.effort) for study in studies])
 
     def on(self, folds: Folds) -> "Surrogate":
-        """The same settings, for the same rows in other folds."""
+        """The same settings, for the same rows in other folds, and without gradients."""
         parts = _parts(self.task, _runs(self.task, folds, _MOST_RUNS))
         studies = [replace(study, runs=part) for study, part in zip(self.studies, parts, strict=True)]
-        return replace(self, folds=folds, studies=studies)
+        return replace(self, folds=folds, studies=studies, enhanced=studies)
 
     @property
     def n_columns(self) -> int:
@@ -63,22 +67,22 @@ class Surrogate:
     @property
     def is_exact(self) -> bool:
         """Whether no output shows noise."""
-        return all(study.is_exact for study in self.studies)
+        return all(study.is_exact for study in self.enhanced)
 
     @property
     def error(self) -> float:
         """The spline's held-out error over the targets' spread, for the worst output."""
-        return max(study.error for study in self.studies)
+        return max(study.error for study in self.enhanced)
 
     @property
     def least_noise(self) -> float:
         """The noise over the targets' spread, for the cleanest output."""
-        return min(study.noise for study in self.studies)
+        return min(study.noise for study in self.enhanced)
 
     @property
     def most_noise(self) -> float:
         """Likewise for the noisiest."""
-        return max(study.noise for study in self.studies)
+        return max(study.noise for study in self.enhanced)
 
     @property
     def has_gaps(self) -> bool:
@@ -87,11 +91,11 @@ class Surrogate:
 
     def spline(self) -> Candidate:
         """The exact splines alone."""
-        return _joined([study.spline for study in self.studies])
+        return _joined([study.spline for study in self.enhanced])
 
     def posteriors(self) -> list[Posterior]:
         """Each exact spline as a source of a deviation."""
-        return [study.posterior() for study in self.studies]
+        return [study.posterior() for study in self.enhanced]
 
     def patches(self) -> tuple[Candidate, list[Posterior]]:
         """Splines of all the rows, and each as a source of a deviation."""
@@ -104,16 +108,22 @@ class Surrogate:
         if error_so_far < _SETTLED or self.studies[0].error_after(MOST_SHARED_OUTPUTS) > error_so_far:
             return []
         alone, with_spline = [], []
-        for number, study in enumerate(self.studies):
+        for number, study in enumerate(self.enhanced):
             pair = study.spline, study.spline
             if study.error >= _SETTLED:
                 rival_error = error_so_far if len(self.studies) == 1 else study.error
                 task = self.task.with_own_checkpoint(f"output{number}") if number else self.task
-                pair = converged_candidates(study, task, rival_error)
+                pair = converged_candidates(self.studies[number], study, task, rival_error)
             passes_through_runs = study.is_exact and study.n_points == study.runs.n_learnable
             alone.append(pair[1] if passes_through_runs else pair[0])
             with_spline.append(pair[1])
         return [_joined(with_spline)] if alone == with_spline else [_joined(with_spline), _joined(alone)]
+
+
+def _enhanced(study: Study, most_points: int, effort: float) -> Study:
+    """The study with its gradients, if they make the spline better. Wrong ones, or noisy values, don't."""
+    enhanced = with_neighbours(study, most_points, effort)
+    return enhanced if enhanced is not None and enhanced.error < study.error else study
 
 
 def _runs(task: Task, folds: Folds, most: int) -> Runs:
