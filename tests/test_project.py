@@ -102,9 +102,12 @@ def test_coefficients(tmp_path):
 
 
 def test_surrogate(tmp_path):
-    output = run("surrogate.py", "--runs", 300, cwd=tmp_path)
-    simulated, best_run = (float(re.search(rf"{word} ([\d.]+)", output)[1]) for word in ("simulated", "flew"))
-    assert simulated > 0.98 * best_run
+    output = run("surrogate.py", "--runs", 20, cwd=tmp_path)
+    figures = (re.search(rf"{words} ([\d.]+)", output)[1] for words in ("designs:", "has", "simulated", "cost"))
+    our_error, process_error, simulated, best_run = map(float, figures)
+    assert our_error < 0.5 * process_error
+    assert simulated < best_run
+    assert (tmp_path / "surrogate.png").exists()
 
 
 def test_the_pipeline_on_numpy(tmp_path):

@@ -27,6 +27,7 @@ from .validation import folds_for
 _CLEAN, _NOISY = 0.05, 0.3
 # On many rows, cascades are converged too if mini-batches come this close.
 _PROMISING = 0.2
+_LEAST_EFFORT_TO_SPECULATE = 0.5
 # Patches that cut a sample's error to this share have found more detail than a cascade can hold.
 _DETAILED = 0.25
 _CLEARLY_BETTER, _FAR_BETTER = 0.8, 0.5
@@ -73,7 +74,7 @@ def fit_regression(task: Task) -> Fit:
         return fit_one_cascade(plain)
     if obstacle:
         offers = _Offers(folds, [linear_candidate(task, folds), mini_batch_candidate(task, folds)])
-    elif len(task.data) <= most_points(task):
+    elif len(task.data) <= _rows_for_exact_spline(task):
         offers = _on_few_rows(task, folds)
     else:
         offers = _on_many_rows(task, folds)
@@ -82,11 +83,22 @@ def fit_regression(task: Task) -> Fit:
     return _concluded(task, offers, plain)
 
 
+def _rows_for_exact_spline(task: Task) -> int:
+    """Up to so many rows, a spline of all of them is fitted at once. A table with text or gaps is probed sooner."""
+    return most_points(task) if task.columns.is_plain else min(most_points(task), _PROBE_POINTS)
+
+
+def _may_speculate(task: Task) -> bool:
+    """Whether to converge cascades on targets that are not known to be clean."""
+    return task.columns.is_plain and task.config.effort >= _LEAST_EFFORT_TO_SPECULATE
+
+
 def _on_few_rows(task: Task, usual_folds: Folds) -> _Offers:
     """An exact spline of all rows says how noisy they are, and that decides how cascades are trained."""
     folds = folds_to_converge_on(task, usual_folds)
     surrogate = Surrogate.of(task, folds, most_points(task))
-    converges = surrogate.least_noise < _NOISY or task.gradients is not None
+    most_noise = _NOISY if _may_speculate(task) else _CLEAN
+    converges = surrogate.least_noise < most_noise or task.gradients is not None
     if not converges:
         folds = usual_folds
         surrogate = surrogate.on(folds)
@@ -117,7 +129,7 @@ def _on_many_rows(task: Task, folds: Folds) -> _Offers:
             return offers
     if not is_smooth:
         offers = offers.plus(mini_batch_candidate(task, folds))
-    if is_smooth or offers.least_error < _PROMISING:
+    if is_smooth or (_may_speculate(task) and offers.least_error < _PROMISING):
         surrogate = Surrogate.of(task, folds, most_points(task)) if is_smooth else probe
         posteriors = offers.posteriors
         if not posteriors or surrogate.error < offers.least_error:

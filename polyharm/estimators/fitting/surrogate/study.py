@@ -1,7 +1,7 @@
 """The candidates for one group of outputs that share a spline's setting."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,7 @@ _NEGLIGIBLE_NOISE, _POOR_FIT = 0.3, 0.25
 _GAP_RATIO, _GAP_PROBES = 10.0, 200
 # What the discrete choices count for, beside the learned numbers.
 _CHOICES = 4
+_PROBE_POINTS = 350
 
 
 @dataclass(frozen=True)
@@ -54,25 +55,30 @@ class Study:
 
     Attributes:
         n_points: The number of leading runs that are the spline's points.
+        is_probe: Whether it is a quick look, whose held-out errors may be a little flattering.
     """
 
     runs: Runs
     columns: UnitColumns
     setting: Setting
     n_points: int
+    is_probe: bool
 
     @classmethod
     def of(cls, runs: Runs, columns: UnitColumns, most_points: int, effort: float, *, probes: bool) -> "Study":
         """Learn the setting. A study that only `probes` the data tries fewer kernels, on fewer points."""
         n_points = _count_points(runs, most_points)
         data = observations(runs, columns.apply(runs.X, runs.backend), np.arange(n_points))
-        kernels, effort = (_KERNELS[:1], min(effort, 0.5)) if probes else (_KERNELS, effort)
-        return cls(
-            runs,
-            columns,
-            choose_setting(data, kernels, columns.plain_geometry, shears=not probes, effort=effort),
-            n_points,
-        )
+        if probes:
+            data = data.first(round(_PROBE_POINTS * min(effort, 1) ** (1 / 3)))
+        kernels = _KERNELS[:1] if probes else _KERNELS
+        setting = choose_setting(data, kernels, columns.plain_geometry, shears=not probes, effort=effort)
+        return cls(runs, columns, setting, n_points, probes)
+
+    def on(self, runs: Runs) -> "Study":
+        """The same setting, for the same rows in other folds."""
+        most = runs.n_learnable if self.n_points == self.runs.n_learnable else self.n_points
+        return replace(self, runs=runs, n_points=_count_points(runs, most))
 
     @property
     def is_exact(self) -> bool:
@@ -92,7 +98,7 @@ class Study:
     def _krigings_of_folds(self) -> list[Kriging]:
         """For each fold, a system whose setting owes little to the fold's rows."""
         runs, geometry = self.runs, self.setting.geometry
-        if self.n_points > min(_POINTS_PER_NUMBER * self.setting.n_numbers, _MOST_RETUNED_POINTS):
+        if self.is_probe or self.n_points > min(_POINTS_PER_NUMBER * self.setting.n_numbers, _MOST_RETUNED_POINTS):
             return [self.kriging] * runs.n_folds
         free, krigings = Free(sheared=np.asarray(geometry.shear.any(axis=0))), []
         # Where the fit is poor, much of the setting may be chance, which a start from it would keep.

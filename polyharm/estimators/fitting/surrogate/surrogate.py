@@ -56,7 +56,7 @@ class Surrogate:
     def on(self, folds: Folds) -> "Surrogate":
         """The same settings, for the same rows in other folds, and without gradients."""
         parts = _parts(self.task, _runs(self.task, folds, _MOST_RUNS))
-        studies = [replace(study, runs=part) for study, part in zip(self.studies, parts, strict=True)]
+        studies = [study.on(part) for study, part in zip(self.studies, parts, strict=True)]
         return replace(self, folds=folds, studies=studies, enhanced=studies)
 
     @property
