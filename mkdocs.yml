@@ -2,17 +2,20 @@ site_name: polyharm
 theme: readthedocs
 nav:
   - Quick start: index.md
+  - Surrogates: surrogates.md
+  - Scattered data: scattered-data.md
   - Tables: tables.md
-  - Choosing settings: settings.md
-  - Training by hand: training.md
   - Backends and GPU pipelines: backends.md
-  - Gradients, intervals and splines: embedding.md
+  - Derivatives, torch and plots: embedding.md
+  - Choosing settings: settings.md
   - Saving: saving.md
   - Large data: large-data.md
-  - The method: method.md
+  - Training by hand: training.md
   - Stochastic gradient: stochastic-gradient.md
+  - The method: method.md
   - Testing your numerics: testing.md
   - Benchmarks: benchmarks.md
+  - Stochastic-gradient benchmarks: stochastic-gradient-benchmarks.md
   - Limits: limits.md
   - API reference: api.md
   - Architecture: architecture.md

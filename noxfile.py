@@ -67,7 +67,7 @@ def wheel(session: nox.Session) -> None:
 @nox.session
 def benchmarks(session: nox.Session) -> None:
     """`nox -s benchmarks -- NAME ARGUMENTS` runs one; by default, those that need no data."""
-    session.install("-e", ".[test]", "lightgbm")
+    session.install("-e", ".[benchmarks]")
     for name, *arguments in [session.posargs] if session.posargs else [["step"], ["spline"], ["features"]]:
         session.run("python", "-m", f"tests.benchmarks.{name}", *arguments)
 

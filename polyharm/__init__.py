@@ -13,7 +13,7 @@ from .training.schedules import AdaptiveAlpha, RelativeAlpha
 if TYPE_CHECKING:
     from .estimators import CascadeClassifier, CascadeRegressor, PolyharmonicSpline
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "SGD",
