@@ -42,17 +42,11 @@ def mini_batch_candidate(task: Task, folds: Folds) -> Candidate:
 
 def _trained_members(task: Task, folds: Folds) -> list[Trained]:
     stages = [_stages_of(task, folds, fold) for fold in range(folds.n_folds)]
-    start, pilots = _explored(stages[0], folds.only(0))
-    starts, norms = [start] * len(stages), [start.norm]
-    n_rows, n_columns = task.data.total_rows(), task.data.X.shape[1]
-    if not pilots or n_rows <= max(_FEW_ROWS, _ROWS_PER_COLUMN * n_columns):
-        for fold in range(1, len(stages)):
-            own = stages[fold].with_loss(start.loss)
-            own = replace(own, task=own.task.with_config(loss=start.loss))
-            starts[fold], _ = _explored(own, folds.only(fold))
-    if pilots and len(stages) > 1:
-        norms = list(defaults.MEMBER_ROW_NORMS)
-    finals = [partial(MiniBatches.final, start=own._replace(norm=norm)) for own, norm in zip(starts, cycle(norms))]
+    first, pilots = explore(stages[0], folds.only(0))
+    starts = first and _starts(stages, folds, first, has_pilots=bool(pilots))
+    if not starts:
+        give_up(task, folds.only(0), best_so_far(pilots))
+    finals = [partial(MiniBatches.final, start=start) for start in starts]
     members = SideBySide(list(zip(stages, finals, strict=True)))
     if members.interrupted:
         best = best_so_far([*pilots, *members.in_order()])
@@ -61,11 +55,22 @@ def _trained_members(task: Task, folds: Folds) -> list[Trained]:
     return members.in_order()
 
 
-def _explored(stages: MiniBatches, folds: Folds) -> tuple[Start, list[Trained]]:
-    start, pilots = explore(stages, folds)
-    if start is None:
-        give_up(stages.task, folds, best_so_far(pilots))
-    return start, pilots
+def _starts(stages: list[MiniBatches], folds: Folds, first: Start, *, has_pilots: bool) -> list[Start] | None:
+    """A start for each member, given the first one's. None after Ctrl-C."""
+    n_rows, n_columns = folds.data.total_rows(), folds.data.X.shape[1]
+    shares_pilots = has_pilots and n_rows > max(_FEW_ROWS, _ROWS_PER_COLUMN * n_columns)
+    starts = [first]
+    for fold in range(1, len(stages)):
+        start: Start | None = first
+        if not shares_pilots:
+            own = stages[fold].with_loss(first.loss)
+            start, _ = explore(replace(own, task=own.task.with_config(loss=first.loss)), folds.only(fold))
+        if start is None:
+            return None
+        starts.append(start)
+    if len(starts) == 1 or not has_pilots:
+        return starts
+    return [start._replace(norm=norm) for start, norm in zip(starts, cycle(defaults.MEMBER_ROW_NORMS))]
 
 
 def _stages_of(task: Task, folds: Folds, fold: int) -> MiniBatches:
