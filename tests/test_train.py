@@ -210,3 +210,10 @@ def test_an_argument_that_cannot_be_used_is_refused_before_any_step(monkeypatch,
     monkeypatch.setattr(ph.GaussNewton, "advance", lambda *_: pytest.fail("A step was taken."))
     with pytest.raises((ValueError, TypeError), match=message):
         ph.train(start(), **({"X": X, "T": T} | options))
+
+
+def test_the_best_cascade_is_the_average_that_was_validated():
+    options = {"batch_size": 20, "epochs": 3, "average": True, "early_stopping": EarlyStopping(5)}
+    result = ph.train(ph.Cascade.from_widths([4, 8, 2]), X, T, validation=(X, T), **options)
+    least = min(record["validation_loss"] for record in result.history)
+    assert ((result.cascade(X) - T) ** 2).sum(1).mean() == pytest.approx(least, rel=1e-4)

@@ -1,6 +1,7 @@
 """The smooth map from numeric columns to a term's inputs, and its derivatives."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,13 @@ _EXACT_IN_FLOAT32 = ("float32", "float16", "bool", "int8", "int16")
 
 def working_dtype(data: Array, dtype: str) -> str:
     """The dtype to subtract centres in, so that an offset like a timestamp's swamps nothing."""
-    return dtype if str(data.dtype).endswith(_EXACT_IN_FLOAT32) else "float64"
+    return dtype if _is_exact_in_float32(type(data.dtype), data.dtype) else "float64"
+
+
+@cache
+def _is_exact_in_float32(library: type, dtype: Any) -> bool:
+    """Printing a dtype is slow. The library comes first in the key, so two libraries' dtypes are never compared."""
+    return str(dtype).endswith(_EXACT_IN_FLOAT32)
 
 
 class _Placed(NamedTuple):
