@@ -135,6 +135,12 @@ def test_groups_keep_the_intervals_honest_for_new_groups(rng):
     assert coverage(regressor().fit(X[:1000], y[:1000]), X[1000:], y[1000:]) < 0.6
 
 
+def test_a_few_large_groups_are_enough_to_show_a_curve(rng):
+    X = rng.standard_normal((900, 2))
+    labels = X[:, 0] + 2 * np.sin(2 * X[:, 1]) + 0.7 * rng.standard_normal(900) > 0
+    assert classifier().fit(X, labels, groups=np.arange(900) % 3).score(X, labels) > 0.83
+
+
 def test_columns_of_few_levels_are_learned_though_every_row_has_copies(rng):
     bits = rng.integers(2, size=(300, 3))
     assert classifier().fit(bits, bits.sum(axis=1) % 2).score(bits, bits.sum(axis=1) % 2) == 1

@@ -10,6 +10,7 @@ from ..data.dataset import Dataset
 from ..data.splits import Folds
 from ..features.fit_scaling import real_ranges, reciprocal
 from ..predictor.term import Term
+from .errors import effective_rows
 from .laplace import LaplaceDeviation, anchor_count, likeliest, output_signs
 
 _CALIBRATION_ROWS = 3000
@@ -39,15 +40,15 @@ def fit_deviation(
         deviation, signs, used = _anchored(terms, folds, cascade, generator)
         errors, groups = errors[used], groups[used]
     rows, _ = folds.data.sample(SLOPE_ROWS, generator)
-    deviation, standard_errors = calibrated(deviation, signs, errors, len(np.unique(groups)))
+    deviation, standard_errors = calibrated(deviation, signs, errors, effective_rows(groups))
     return replace(deviation, box=box_of(terms, rows, folds.data.extremes(), errors)), standard_errors
 
 
 def calibrated(
-    deviation: LaplaceDeviation, signs: np.ndarray, errors: np.ndarray, n_groups: int
+    deviation: LaplaceDeviation, signs: np.ndarray, errors: np.ndarray, n_independent: int
 ) -> tuple[LaplaceDeviation, np.ndarray]:
     """The deviation with the coefficients that fit `errors` (v, s), and those divided by it."""
-    coefficients = likeliest(signs, errors**2 + _LEAST_SQUARED_ERROR, n_groups)
+    coefficients = likeliest(signs, errors**2 + _LEAST_SQUARED_ERROR, n_independent)
     return replace(deviation, coefficients=coefficients), errors / np.exp(0.5 * np.sum(signs * coefficients, axis=1))
 
 

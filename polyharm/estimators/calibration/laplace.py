@@ -121,12 +121,12 @@ def output_signs(xp: Any, outputs: Array) -> Array:
     return xp.stack([zeros + 1.0, zeros, zeros, xp.tanh(outputs / 2)], axis=1)
 
 
-def likeliest(signs: np.ndarray, squared_errors: np.ndarray, n_groups: int) -> np.ndarray:
+def likeliest(signs: np.ndarray, squared_errors: np.ndarray, n_independent: int) -> np.ndarray:
     """The coefficients (4, s) under which the errors are likeliest as Gaussians, with a weak prior."""
     n_rows, s = squared_errors.shape
     means = signs.mean(axis=0) * np.array([0, 1, 1, 1])[:, None]
     centred, typical = signs - means, squared_errors.mean(axis=0)
-    strength = 10 * n_rows / n_groups  # rows of one group tell little more than one of them
+    strength = 10 * n_rows / n_independent  # rows of one group tell little more than one of them
     prior = np.array([0, 0.5, 0, 0])[:, None]
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
@@ -144,6 +144,6 @@ def likeliest(signs: np.ndarray, squared_errors: np.ndarray, n_groups: int) -> n
     # Errors are seldom Gaussian, so the level is moved as far as it takes for 90% intervals to cover 88–92%.
     ratios = squared_errors / np.exp(np.einsum("rfs,fs->rs", centred, coefficients))
     level = np.clip(ratios.mean(axis=0), *np.quantile(ratios, [0.88, 0.92], axis=0) / Z_90**2)
-    level *= (stdtrit(max(n_groups - 1, 2), 0.95) / Z_90) ** 2  # few errors leave the level itself unsure
+    level *= (stdtrit(max(n_independent - 1, 2), 0.95) / Z_90) ** 2  # few errors leave the level itself unsure
     coefficients[0] += np.log(level) - np.sum(coefficients * means, axis=0)
     return coefficients

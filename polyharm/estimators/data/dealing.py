@@ -14,6 +14,8 @@ from .hashes import HASH_RANGE
 NEVER = -1
 # Beyond this many rows, most are ruled out by their keys alone.
 _MOST_ROWS_TO_SORT = 100_000
+# Without a group that has more of the rows than this, too few would be left to learn from.
+_LARGEST_SHARE = 2 / 3
 
 
 class _Groups(NamedTuple):
@@ -63,7 +65,7 @@ def deal(data: Dataset, keys: RowKeys, n_folds: int, share: float, free: np.ndar
 def _groups(data: Dataset, keys: np.ndarray, free: np.ndarray) -> _Groups:
     has_classes = data.y.ndim == 1
     targets = data.take(data.y if has_classes else data.y[:, 0])
-    targets = data.joined(on_host(home_of(targets).asarray(targets, "int64" if has_classes else "float64")))
+    targets = data.joined(on_host(home_of(targets).asarray(targets, "int32" if has_classes else "float64")))
     keys, free = data.joined(keys), data.joined(free)
     precedence = np.bincount(targets)[targets] if has_classes else targets
     order = np.lexsort((targets, precedence, keys))
@@ -74,11 +76,12 @@ def _groups(data: Dataset, keys: np.ndarray, free: np.ndarray) -> _Groups:
 def _chosen(groups: _Groups, strata: np.ndarray, share: float, *, spare_one: bool) -> np.ndarray:
     """The numbers of the groups to hold out: in each stratum, the free ones with the least keys."""
     chosen, spares = [np.zeros(0, dtype=np.int64)], []
+    is_most_rows = groups.sizes > _LARGEST_SHARE * groups.sizes.sum()
     by_stratum = np.argsort(strata, kind="stable")
     for members in np.split(by_stratum, np.flatnonzero(np.diff(strata[by_stratum])) + 1):
         if len(members) < 2:
             continue  # no model could learn a class whose only group is held out
-        free = members[groups.free[members]]
+        free = members[groups.free[members] & ~is_most_rows[members]]
         midpoints = np.cumsum(groups.sizes[free]) - groups.sizes[free] / 2
         within = free[midpoints <= share * groups.sizes[members].sum()]
         chosen.append(within[: len(members) - 1] if spare_one else within)

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
-from ..calibration.errors import bulk_spread
+from ..calibration.errors import bulk_spread, effective_rows
 from ..calibration.probabilities import Logits, fit_logits
 from ..data.splits import Folds
 from .candidate import Candidate
 
 # A candidate costs time in every prediction, so it must lower the loss by this share.
 _LEAST_GAIN = 0.003
-# Under this many groups of rows, a small gain proves nothing, and a candidate with this weight stays anyway.
-_FEW_GROUPS, _LARGE_WEIGHT = 1000, 0.2
+# Under this many independent rows, a small gain proves nothing, and a candidate with this weight stays anyway.
+_FEW_ROWS, _LARGE_WEIGHT = 1000, 0.2
 _RESAMPLES = 32
 # A row that every candidate misses by more than this many spreads counts less.
 _OUTLYING = 5.0
@@ -35,8 +35,8 @@ def blend(candidates: Sequence[Candidate], folds: Folds, *, are_logarithms: bool
         errors = (means - targets) / np.sqrt(means.mean(axis=-1, keepdims=True) + 1e-6)
     errors *= np.sqrt(_row_weights(errors, folds.weights))[..., None]
     by_output = errors.transpose(1, 0, 2)
-    n_groups = int(folds.held_groups.max()) + 1
-    counts = np.random.default_rng(0).exponential(size=(_RESAMPLES, n_groups))
+    n_rows = effective_rows(folds.held_groups)
+    counts = np.random.default_rng(0).exponential(size=(_RESAMPLES, folds.held_groups.max() + 1))
     resampled = np.stack([(by_output * count[folds.held_groups, None]).mT @ by_output for count in counts])
     whole = by_output.mT @ by_output
 
@@ -49,7 +49,7 @@ def blend(candidates: Sequence[Candidate], folds: Folds, *, are_logarithms: bool
         return float(np.mean(np.log(np.abs(np.einsum("sa,sab,sb->s", weights, grams, weights)) + 1e-300)))
 
     shares = weights_of(list(range(len(candidates)))).mean(axis=0)
-    kept = folds.agreed(_pruned(log_loss_of, _least_gains(candidates, shares, n_groups, nat=2 / n_groups)))
+    kept = folds.agreed(_pruned(log_loss_of, _least_gains(candidates, shares, n_rows, nat=2 / n_rows)))
     return combined([candidates[i] for i in kept], folds.agreed(weights_of(kept).T))
 
 
@@ -60,8 +60,8 @@ def blend_logits(candidates: Sequence[Candidate], folds: Folds) -> Candidate:
     def logits_of(*kept: int) -> Logits:
         return fit_logits([candidates[i].held_out for i in kept], folds)
 
-    whole, n_groups = logits_of(*range(len(candidates))), int(folds.held_groups.max()) + 1
-    least_gains = _least_gains(candidates, whole.weights / whole.weights.sum(), n_groups, 1 / (n_groups * whole.loss))
+    whole, n_rows = logits_of(*range(len(candidates))), effective_rows(folds.held_groups)
+    least_gains = _least_gains(candidates, whole.weights / whole.weights.sum(), n_rows, 1 / (n_rows * whole.loss))
     kept = folds.agreed(_pruned(lambda kept: float(np.log(logits_of(*kept).loss)), least_gains))
     chosen, weights = [candidates[i] for i in kept], folds.agreed(logits_of(*kept).weights)
     return combined(chosen, np.outer(weights / weights.sum(), np.ones(folds.targets.shape[1])))
@@ -87,10 +87,10 @@ def combined(candidates: Sequence[Candidate], weights: np.ndarray) -> Candidate:
     )
 
 
-def _least_gains(candidates: Sequence[Candidate], shares: np.ndarray, n_groups: int, nat: float) -> np.ndarray:
+def _least_gains(candidates: Sequence[Candidate], shares: np.ndarray, n_rows: int, nat: float) -> np.ndarray:
     """What each candidate must lower the loss's logarithm by. `nat` is a unit of log-likelihood, over the loss."""
     optimism = np.array([candidate.optimism for candidate in candidates])
-    is_safe = (shares > _LARGE_WEIGHT) & (n_groups < _FEW_GROUPS) & (optimism == 0)
+    is_safe = (shares > _LARGE_WEIGHT) & (n_rows < _FEW_ROWS) & (optimism == 0)
     return np.where(is_safe, -np.inf, np.log1p(_LEAST_GAIN + (0.5 + optimism) * nat))
 
 

@@ -25,6 +25,8 @@ from .candidate import Candidate
 from .task import Task
 
 _IDLE_WIDTH, _IDLE_SAMPLE_ROWS = 12, 256
+# A blend can meet fewer held-out rows than this exactly, by chance.
+_LEAST_ERRORS = 3
 
 
 def concluded(
@@ -59,7 +61,7 @@ def _calibrated(predictor: Predictor, task: Task, folds: Folds, model: Candidate
         if not folds.n_held:
             return predictor
         return replace(predictor, output_map=folds.agreed(_calibrated_logits(task, model.held_out, folds)))
-    if folds.n_held:
+    if folds.n_held >= _LEAST_ERRORS:
         errors = task.targets.errors(model.held_out, folds.targets)
         found = fit_deviation(model.terms, folds, model.held_out, errors, _member_position(model))
         deviation, standard_errors = folds.agreed(found)

@@ -32,7 +32,7 @@ _MOST_MEMBERS = 12
 _GPU_BATCH_SIZE = 3000
 # A step on this many rows goes several times as far as a usual one, so fewer are needed to judge by.
 _LARGE_BATCH = 1000
-# Beyond this many outputs, a member costs no more.
+# Beyond this many copies, a member costs no more.
 _MOST_MEMBER_COST = 10
 # Beyond this many outputs, a copy of the cascade for each costs too much.
 _MOST_COPIES = 256
@@ -142,10 +142,10 @@ def _widths_and_batch_size(copies: int, n_outputs: int) -> tuple[tuple[int, ...]
     return (max(12, 400 // copies),), 128
 
 
-def member_count(effort: float, n_rows: int, n_outputs: int, backend: Backend) -> int:
-    """How many cascades to average. Each holds out rows of its own."""
+def member_count(effort: float, n_rows: int, copies: int, backend: Backend) -> int:
+    """How many cascades, of so many copies, to average. Each holds out rows of its own."""
     wanted = (2 if launches_dominate(backend) else 4) * effort**0.5
-    affordable = effort * _ROW_BUDGET / (5 * n_rows * min(n_outputs, _MOST_MEMBER_COST))
+    affordable = effort * _ROW_BUDGET / (5 * n_rows * min(copies, _MOST_MEMBER_COST))
     count = min(wanted, affordable, _MOST_MEMBERS)
     return 1 if count < 1.5 else 2 * round(count / 2)  # an even number keeps two cores busy
 

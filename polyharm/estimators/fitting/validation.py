@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data.labels import class_sizes
 from ..data.splits import Folds
-from .defaults import member_count
+from .defaults import is_wide, member_count
 from .task import Task
 
 # Up to this many rows, every one is held out by some fold. The second limit is for a low effort.
@@ -24,7 +24,8 @@ def folds_for(task: Task, least_folds: int = 4) -> Folds:
     if task.validation is not None:
         return Folds.unsplit(task.data, task.keys, task.validation)
     given_share, n_rows = task.config.validation_fraction, task.data.total_rows()
-    n_folds = member_count(task.config.effort, n_rows, task.n_outputs, task.backend)
+    shares_a_cascade = task.targets.classes is not None and not is_wide(n_rows, task.data.X.shape[1])
+    n_folds = member_count(task.config.effort, n_rows, 1 if shares_a_cascade else task.n_outputs, task.backend)
     is_small = n_rows <= (_CROSS_VALIDATED_ROWS if task.config.effort >= 0.6 else _QUICKLY_CROSS_VALIDATED_ROWS)
     if given_share is None and is_small:
         return Folds.of(task.data, task.keys, max(n_folds, least_folds), 1.0)
