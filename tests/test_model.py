@@ -139,7 +139,7 @@ def test_starting_values_are_the_papers(backend):
     first, _, square, last = map(backend.to_host, cascade.values)
     assert cascade.n_parameters == 1_617_810
     assert first.shape == (10, 1569, 100)
-    assert np.abs(first).max() == pytest.approx(1 / 28, rel=1e-3)
+    assert (first.min(), first.max()) == pytest.approx((-1 / 28, 1 / 28), rel=1e-3)
     assert_close(square[3], np.vstack([np.zeros(20), -np.eye(20), np.eye(20)]), 1e-6)
     assert not last.any()
     assert_close(flat(cascade), flat(ph.Cascade.from_widths([784, 100, 20, 20, 10], backend="numpy")), 1e-7)

@@ -180,3 +180,19 @@ def test_hessians_match_finite_differences_in_the_users_units(seed, kind, projec
     rows, units = NEW[:5], HIGH - LOW
     differences = [(model.jacobian(rows + step) - model.jacobian(rows - step)) / 2e-5 for step in 1e-5 * np.diag(units)]
     assert_close(model.hessian(rows) * units[:, None] * units, np.stack(differences, -1) * units[:, None], 2e-3)
+
+
+def test_intervals_hold_between_the_levels_of_a_grid(rng):
+    def additive(rows):
+        return np.sin(3 * rows[:, 0]) + rows[:, 1] * rows[:, 2]
+
+    grid, new = np.stack(np.meshgrid(*[np.linspace(0, 1, 4)] * 3), axis=-1).reshape(-1, 3), rng.random((300, 3))
+    assert coverage(fit(grid, additive(grid)), new, additive(new)) > 0.7
+
+
+def test_rows_that_take_few_values_and_weights_of_any_size_fit(rng):
+    bits = rng.integers(0, 2, (200, 3)).astype(float)
+    parity = bits.sum(axis=1) % 2
+    assert error(fit(bits, parity, options={"effort": 0.1}).predict(bits), parity) < 0.05
+    weights = np.where(np.arange(100) < 50, 1e200, 1e-200)
+    assert error(fit(X, y, weights, options={"effort": 0.1}).predict(NEW), simulate(NEW)) < 0.1

@@ -51,7 +51,7 @@ class _Offers:
 
     def wary_of_gaps(self) -> "_Offers":
         """Without the cascades that aren't far better than the spline. Only it is known to be tame in a gap."""
-        spline_error = min(_error(one, self.folds) for one in self.candidates if one.name == "spline")
+        spline_error = min(_error(one, self.folds) for one in self.candidates if one.name in ("spline", "patches"))
         kept = [
             one for one in self.candidates if not one.history or _error(one, self.folds) < _FAR_BETTER * spline_error
         ]

@@ -16,7 +16,7 @@ def observations(runs: Runs, unit_points: Array, rows: np.ndarray) -> Observatio
     """Some runs, as a spline's setting is learned from them. `unit_points` has a row for every run."""
     backend = runs.backend
     points, values = (backend.take_rows(array, rows)[None, ...] for array in (unit_points, runs.Y))
-    looseness = np.minimum(1 / runs.weights[rows], 1e30)
+    looseness = 1 / runs.weights[rows]
     return Observations(points, values, backend.asarray(looseness[None, :, None], "float64"), backend)
 
 
@@ -82,17 +82,26 @@ class Kriging:
             residuals[members] = inverse @ radial[members]
         return residuals
 
+    def amplitude_without(self, members: np.ndarray) -> float:
+        """The amplitude that would explain the errors at some points, were they all left out together."""
+        backend, inverse = self.runs.backend, self._inverse_of_blocks(members[None])[0]
+        radial = backend.to_host(self._system.solve(self.runs.Y[None, : self.n_points, :]).radial)[0]
+        return float(np.mean((inverse @ radial[members]) ** 2) / (np.mean(np.diagonal(inverse)) + 1e-300))
+
     @cached_property
     def _inverse_blocks(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each size of group: the groups' members (g, size), and the inverses (g, size, size) of their blocks."""
-        backend, groups = self.runs.backend, self.runs.groups[: self.n_points]
-        flat = backend.xp.reshape(self._system.projected_inverse(), (-1,))
+        groups = self.runs.groups[: self.n_points]
         order = np.argsort(groups, kind="stable")
         sizes = np.bincount(groups)[groups[order]]
-        blocks = []
-        for size in np.unique(sizes):
-            members = order[sizes == size].reshape(-1, size)
-            entries = members[:, :, None] * self.n_points + members[:, None, :]
-            block = backend.to_host(backend.take_rows(flat, entries.ravel())).reshape(entries.shape)
-            blocks.append((members, np.linalg.pinv(block, hermitian=True)))
-        return blocks
+        by_size = [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
+        return [(members, self._inverse_of_blocks(members)) for members in by_size]
+
+    @cached_property
+    def _flat_inverse(self) -> Array:
+        return self.runs.backend.xp.reshape(self._system.projected_inverse(), (-1,))
+
+    def _inverse_of_blocks(self, members: np.ndarray) -> np.ndarray:
+        backend, entries = self.runs.backend, members[:, :, None] * self.n_points + members[:, None, :]
+        blocks = backend.to_host(backend.take_rows(self._flat_inverse, entries.ravel())).reshape(entries.shape)
+        return np.linalg.pinv(blocks, hermitian=True)

@@ -37,5 +37,5 @@ def patched_spline(study: Study, runs: Runs) -> tuple[Candidate, Posterior]:
     term = SplineTerm(scaling, final)
     variances = backend.to_host(backend.xp.mean(trial.deviation(held) ** 2, axis=1))
     settings = {"kernel": kernel, "smoothing": smoothing}
-    candidate = Candidate((term,), backend.to_host(trial(held)), settings, name="spline")
+    candidate = Candidate((term,), backend.to_host(trial(held)), settings, name="patches")
     return candidate, Posterior(term, variances, 0.0, 1.0, is_calibrated=True)

@@ -7,8 +7,11 @@ import numpy as np
 from ....backends import Array, Backend
 from ...data.dataset import Dataset
 from ...data.dealing import NEVER
-from ...data.hashes import row_hashes
+from ...data.hashes import row_hashes, scrambled
 from ...data.splits import Folds
+
+# A row's smoothing is divided by its weight, and must stay within what one system can hold.
+_LEAST_WEIGHT = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +48,15 @@ class Runs:
         X, Y = _arrays(data.subset(positions))
 
         # A row that is given twice is one run of twice the weight, and no sign that the targets are exact.
-        first, run_of_row = _distinct(X, Y, backend)
+        first, run_of_row = _distinct(X, Y, folds.fold_of_row[positions], backend)
         weights = np.bincount(run_of_row, data.subset(positions).host_weights())
         held = run_of_row[len(others) :][np.argsort(positions[len(others) :])]
         X, Y, positions = backend.take_rows(X, first), backend.take_rows(Y, first), positions[first]
         slopes = None if gradients is None else backend.asarray(data.subset(positions).take(gradients), "float64")
         labels = folds.groups[positions], folds.fold_of_row[positions]
-        runs = cls(X, Y, slopes, weights / weights.mean(), *labels, len(first), held, backend)
+        runs = cls(
+            X, Y, slopes, np.maximum(weights / weights.mean(), _LEAST_WEIGHT), *labels, len(first), held, backend
+        )
         return runs if folds.given is None else runs._with_validation(folds.given)
 
     def _with_validation(self, given: Dataset) -> "Runs":
@@ -60,7 +65,7 @@ class Runs:
             self,
             X=xp.concat([self.X, X]),
             Y=xp.concat([self.Y, Y]),
-            weights=np.r_[self.weights, given.host_weights()],
+            weights=np.r_[self.weights, np.maximum(given.host_weights(), _LEAST_WEIGHT)],
             groups=np.r_[self.groups, self.groups.max() + 1 + np.arange(count)],
             folds=np.r_[self.folds, np.zeros(count, dtype=self.folds.dtype)],
             held=self.n_learnable + np.arange(count),
@@ -96,9 +101,9 @@ def _arrays(data: Dataset) -> tuple[Array, Array]:
     return data.backend.asarray(X, "float64"), data.backend.asarray(data.encode(y), "float64")
 
 
-def _distinct(X: Array, Y: Array, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each set of equal rows, in their order, and the set of each row."""
-    hashes = row_hashes([backend.xp.concat([X, Y], axis=1)], salt=0)
+def _distinct(X: Array, Y: Array, folds: np.ndarray, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each set of equal rows of one fold, in their order, and the set of each row."""
+    hashes = row_hashes([backend.xp.concat([X, Y], axis=1)], salt=0) ^ scrambled(folds.astype(np.int64) + 1)
     _, first, sets = np.unique(hashes, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return first[order], np.argsort(order)[sets]

@@ -14,6 +14,7 @@ from ...features.scaling import Scaling
 from ...predictor.term import Term
 from ...predictor.terms import SplineTerm
 from ..candidate import Candidate
+from .gaps import amplitude_between_levels
 from .kriging import Kriging, observations
 from .runs import Runs
 from .trend import fit_trend
@@ -26,8 +27,6 @@ _POINTS_PER_NUMBER, _MOST_RETUNED_POINTS, _RETUNING_EVALUATIONS = 20, 900, 15
 # A trend makes extrapolation better, so it stays unless it raises the held-out error by more than this factor.
 _TREND_MARGIN = 1.05
 _NEGLIGIBLE_NOISE, _POOR_FIT = 0.3, 0.25
-# Runs have gaps if the variance between them is typically this many times that at a held-out run.
-_GAP_RATIO, _GAP_PROBES = 10.0, 200
 # What the discrete choices count for, beside the learned numbers.
 _CHOICES = 4
 _PROBE_POINTS = 350
@@ -190,26 +189,20 @@ class Study:
         """The likeliest noise, over the targets' spread."""
         return (self.runs.n_outputs * self.kriging.amplitude * self.setting.smoothing) ** 0.5 / self.spread
 
-    @property
-    def has_gaps(self) -> bool:
-        """Whether the runs lie along lines or in clusters, so that held-out ones don't test what lies between."""
-        runs, posterior = self.runs, self.posterior()
-        count = min(_GAP_PROBES, runs.n_learnable // 2)
-        between = (runs.X[:count, :] + runs.X[count : 2 * count, :]) / 2
-        variances = posterior.term.function.variance(posterior.term.inputs(between, "float64")[0])
-        typical = np.median(posterior.held_out) + posterior.noise
-        return bool(np.median(runs.backend.to_host(variances)) > _GAP_RATIO * typical)
-
+    @cached_property
     def posterior(self) -> Posterior:
         """The spline's variance, as the source of a deviation."""
         term = self.spline.terms[-1]
         assert isinstance(term, SplineTerm)
         variances, noise = self.kriging.held_out_variances(self.runs.held), self.setting.smoothing
+        amplitude = self.kriging.amplitude
         if self.is_exact:
             variances, noise = variances + noise, 0.0
+            points = self.runs.backend.to_host(self._unit_points[: self.n_points, :])
+            amplitude = max(amplitude, amplitude_between_levels(self.kriging, points))
         # The kernel, the shear and the blend were chosen with the held-out rows' help, which flatters their errors.
         optimism = 1 + (self.setting.n_numbers + _CHOICES) / self.n_points
-        return Posterior(term, variances, noise, self.kriging.amplitude, min(optimism, 2.0))
+        return Posterior(term, variances, noise, amplitude, min(optimism, 2.0))
 
 
 def _count_points(runs: Runs, most: int) -> int:

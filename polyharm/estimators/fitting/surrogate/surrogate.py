@@ -12,6 +12,7 @@ from ..candidate import Candidate
 from ..task import Task
 from .agreement import warn_of_disagreements
 from .converged import MOST_SHARED_OUTPUTS, converged_candidates
+from .gaps import has_gaps
 from .neighbours import with_neighbours
 from .patched import patched_spline
 from .runs import Runs
@@ -87,7 +88,7 @@ class Surrogate:
     @property
     def has_gaps(self) -> bool:
         """Whether the rows are scattered measurements with gaps between them, which a user will ask about."""
-        return self.n_columns <= MOST_COLUMNS and any(study.has_gaps for study in self.studies)
+        return self.n_columns <= MOST_COLUMNS and any(has_gaps(study.runs, study.posterior) for study in self.studies)
 
     def spline(self) -> Candidate:
         """The exact splines alone."""
@@ -95,7 +96,7 @@ class Surrogate:
 
     def posteriors(self) -> list[Posterior]:
         """Each exact spline as a source of a deviation."""
-        return [study.posterior() for study in self.enhanced]
+        return [study.posterior for study in self.enhanced]
 
     def patches(self) -> tuple[Candidate, list[Posterior]]:
         """Splines of all the rows, and each as a source of a deviation."""
