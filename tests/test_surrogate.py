@@ -182,12 +182,18 @@ def test_hessians_match_finite_differences_in_the_users_units(seed, kind, projec
     assert_close(model.hessian(rows) * units[:, None] * units, np.stack(differences, -1) * units[:, None], 2e-3)
 
 
-def test_intervals_hold_between_the_levels_of_a_grid(rng):
-    def additive(rows):
-        return np.sin(3 * rows[:, 0]) + rows[:, 1] * rows[:, 2]
-
-    grid, new = np.stack(np.meshgrid(*[np.linspace(0, 1, 4)] * 3), axis=-1).reshape(-1, 3), rng.random((300, 3))
-    assert coverage(fit(grid, additive(grid)), new, additive(new)) > 0.7
+@pytest.mark.parametrize(
+    ("function", "n_levels", "most_error"),
+    [
+        (lambda u, v: np.abs(u - 0.37) + u * np.exp(v), 15, 0.01),
+        (lambda u, v: np.cos(13 * u) + (3 * v - 4 * u**2) ** 2, 10, 0.1),
+    ],
+)
+def test_a_grid_of_runs_is_right_and_honest_between_its_levels(rng, function, n_levels, most_error):
+    grid, new = np.stack(np.meshgrid(*[np.linspace(0, 1, n_levels)] * 2), axis=-1).reshape(-1, 2), rng.random((300, 2))
+    model = fit(grid, function(*grid.T))
+    assert error(model.predict(new), function(*new.T)) < most_error
+    assert coverage(model, new, function(*new.T)) > 0.75
 
 
 def test_rows_that_take_few_values_and_weights_of_any_size_fit(rng):

@@ -24,6 +24,7 @@ class Posterior(NamedTuple):
         noise: The variance of the targets' noise.
         amplitude: The likeliest factor on both, for the spline alone.
         optimism: The factor by which new rows' squared errors are expected to exceed held-out ones.
+        least_level: The least factor on both, whatever the held-out errors say.
         is_calibrated: Whether the variance is the square of the spline's own deviation, with noise and amplitude.
     """
 
@@ -32,6 +33,7 @@ class Posterior(NamedTuple):
     noise: float
     amplitude: float
     optimism: float = 1.0
+    least_level: float = 0.0
     is_calibrated: bool = False
 
 
@@ -73,15 +75,14 @@ class ProcessDeviation(Deviation):
         sources = np.arange(errors.shape[1]) % len(posteriors)
         floor, level, surcharge, familiar = np.zeros((4, len(sources)))
         standard_errors = np.empty_like(errors)
-        for number, (_, variances, noise, amplitude, optimism, _) in enumerate(posteriors):
+        for number, (_, variances, noise, amplitude, optimism, least_level, _) in enumerate(posteriors):
             served = sources == number
             spreads = variances + noise + 1e-3 * np.median(variances) + 1e-300
-            level[served] = optimism * _level(errors[:, served] ** 2 / spreads[:, None])
-            standard_errors[:, served] = errors[:, served] / np.sqrt(
-                level[served] / optimism * spreads[:, None] + _ROUNDING**2
-            )
+            held_level = _level(errors[:, served] ** 2 / spreads[:, None]) + 1e-300
+            standard_errors[:, served] = errors[:, served] / np.sqrt(held_level * spreads[:, None] + _ROUNDING**2)
+            shares = held_level / held_level.mean()
+            level[served] = np.maximum(optimism * held_level, least_level * shares)
             floor[served] = np.maximum(level[served] * noise, misses[served])
-            shares = level[served] / max(level[served].mean(), 1e-300)
             surcharge[served] = np.maximum(amplitude * shares - level[served], 0)
             familiar[served] = variances.max()
         splines = tuple(posterior.term for posterior in posteriors)

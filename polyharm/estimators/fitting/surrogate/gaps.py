@@ -1,5 +1,7 @@
 """What held-out runs can't show: the error between the lines of a survey, or the levels of a grid."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ...calibration.process import Posterior
@@ -10,6 +12,11 @@ from .runs import Runs
 _GAP_RATIO, _GAP_PROBES = 10.0, 200
 # A column is on a grid if each of its values is shared by this many runs. Leaving out more than so many is too slow.
 _LEAST_RUNS_OF_A_LEVEL, _MOST_RUNS_OF_A_LEVEL, _MOST_GRID_COLUMNS = 3, 1000, 10
+_LEVELS_TRIED = 3
+# A missing level doubles a gap. Errors in the usual gaps are trusted to be at most this many times smaller.
+_GAIN_OF_A_LEVEL = 4.0
+# On fewer levels, a kernel's width can be tuned to predict each of them by chance.
+_LEAST_LEVELS_TO_TELL, _FAR_BETTER = 10, 4.0
 
 
 def has_gaps(runs: Runs, posterior: Posterior) -> bool:
@@ -21,17 +28,37 @@ def has_gaps(runs: Runs, posterior: Posterior) -> bool:
     return bool(np.median(runs.backend.to_host(variances)) > _GAP_RATIO * typical)
 
 
-def amplitude_between_levels(kriging: Kriging, points: np.ndarray) -> float:
-    """The amplitude that the spline's errors call for between the levels of a grid, or 0 if the runs are on none.
+def is_grid(points: np.ndarray) -> bool:
+    """Whether every column of `points` (k, n), on the host, takes only a few levels."""
+    return all(len(np.unique(column)) <= len(column) / _LEAST_RUNS_OF_A_LEVEL for column in points.T)
+
+
+def clearly_better_between_levels(kriging: Kriging, rival: Kriging, points: np.ndarray) -> bool:
+    """Whether left-out levels of a grid show a spline to be far better than a rival."""
+    if min(len(np.unique(column)) for column in points.T) < _LEAST_LEVELS_TO_TELL:
+        return False
+    own, theirs = (max((error for error, _ in _without_levels(one, points)), default=0.0) for one in (kriging, rival))
+    return _FAR_BETTER**2 * own < theirs
+
+
+def level_between_levels(kriging: Kriging, points: np.ndarray) -> float:
+    """The least factor on the spline's variance for rows between the levels of a grid."""
+    between = np.random.default_rng(0).uniform(points.min(axis=0), points.max(axis=0), (_GAP_PROBES, points.shape[1]))
+    most_variance = _GAIN_OF_A_LEVEL**2 * kriging.variances(kriging.runs.backend.asarray(between, "float64")).mean()
+    factors = [error / (min(variance, most_variance) + 1e-300) for error, variance in _without_levels(kriging, points)]
+    return max(factors, default=0.0)
+
+
+def _without_levels(kriging: Kriging, points: np.ndarray) -> Iterator[np.ndarray]:
+    """For each column of the spline's `points` (k, n): the mean squared error and variance at left-out inner levels.
 
     On a grid, a run shares each coordinate with others, and is predicted far better than a row between the levels.
-    So the middle level of each column is left out whole. `points` (k, n) are the spline's, on the host.
     """
-    amplitudes = []
-    for column in points.T:
-        levels, level_of_run = np.unique(column, return_inverse=True)
-        if 3 <= len(levels) <= len(column) / _LEAST_RUNS_OF_A_LEVEL and len(amplitudes) < _MOST_GRID_COLUMNS:
-            members = np.flatnonzero(level_of_run == len(levels) // 2)
-            if len(members) <= _MOST_RUNS_OF_A_LEVEL:
-                amplitudes.append(kriging.amplitude_without(members))
-    return max(amplitudes, default=0.0)
+    for column in points.T[:_MOST_GRID_COLUMNS]:
+        levels = np.unique(column, return_inverse=True)[1]
+        inner = np.arange(1, levels.max())
+        tried = inner[:: max(1, len(inner) // _LEVELS_TRIED)]
+        sets = [np.flatnonzero(levels == level) for level in tried]
+        found = [kriging.without(runs) for runs in sets if len(runs) <= _MOST_RUNS_OF_A_LEVEL]
+        if found:
+            yield np.mean(found, axis=0)

@@ -54,7 +54,7 @@ class Kriging:
             residuals = self._left_out_residuals(backend.to_host(coefficients.radial)[0])
             predictions[is_point] = (backend.to_host(own_values)[0] - residuals)[rows[is_point]]
         if not is_point.all():
-            positions = self._positions(rows[~is_point])
+            positions = self._positions(backend.take_rows(self._unit_points, rows[~is_point]))
             predictions[~is_point] = backend.to_host(self._system.basis.values(positions, coefficients))[0]
         return predictions
 
@@ -68,12 +68,15 @@ class Kriging:
             noise = self.setting.smoothing / self.runs.weights[: self.n_points]
             variances[is_point] = np.maximum(with_noise - noise, 0)[rows[is_point]]
         if not is_point.all():
-            variances[~is_point] = backend.to_host(self._system.variance(self._positions(rows[~is_point])))[0]
+            variances[~is_point] = self.variances(backend.take_rows(self._unit_points, rows[~is_point]))
         return variances
 
-    def _positions(self, rows: np.ndarray) -> Array:
-        backend = self.runs.backend
-        return self.setting.geometry.apply(backend.take_rows(self._unit_points, rows), backend)[None, ...]
+    def variances(self, unit_points: Array) -> np.ndarray:
+        """On the host: the posterior variance (r,), without noise, at points (r, n) in the unit columns."""
+        return self.runs.backend.to_host(self._system.variance(self._positions(unit_points)))[0]
+
+    def _positions(self, unit_points: Array) -> Array:
+        return self.setting.geometry.apply(unit_points, self.runs.backend)[None, ...]
 
     def _left_out_residuals(self, radial: np.ndarray) -> np.ndarray:
         """Rippa's formula for groups: a group's residuals are its λ over its block of the system's inverse."""
@@ -82,11 +85,15 @@ class Kriging:
             residuals[members] = inverse @ radial[members]
         return residuals
 
-    def amplitude_without(self, members: np.ndarray) -> float:
-        """The amplitude that would explain the errors at some points, were they all left out together."""
-        backend, inverse = self.runs.backend, self._inverse_of_blocks(members[None])[0]
-        radial = backend.to_host(self._system.solve(self.runs.Y[None, : self.n_points, :]).radial)[0]
-        return float(np.mean((inverse @ radial[members]) ** 2) / (np.mean(np.diagonal(inverse)) + 1e-300))
+    def without(self, members: np.ndarray) -> tuple[float, float]:
+        """The mean squared error and the mean variance at some points, were they all left out together."""
+        inverse = self._inverse_of_blocks(members[None])[0]
+        errors = inverse @ self._own_radial[members]
+        return float(np.mean(errors**2)), float(np.mean(np.diagonal(inverse)))
+
+    @cached_property
+    def _own_radial(self) -> np.ndarray:
+        return self.runs.backend.to_host(self._system.solve(self.runs.Y[None, : self.n_points, :]).radial)[0]
 
     @cached_property
     def _inverse_blocks(self) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ....backends import Array, cached_property
 from ....splines import KERNELS
+from ....splines.kernels import RadialKernel
 from ....splines.selection import choose_setting
 from ....splines.tuning import Free, Setting, tune
 from ...calibration.process import Posterior
@@ -14,7 +15,7 @@ from ...features.scaling import Scaling
 from ...predictor.term import Term
 from ...predictor.terms import SplineTerm
 from ..candidate import Candidate
-from .gaps import amplitude_between_levels
+from .gaps import clearly_better_between_levels, is_grid, level_between_levels
 from .kriging import Kriging, observations
 from .runs import Runs
 from .trend import fit_trend
@@ -22,6 +23,7 @@ from .unit_columns import UnitColumns
 
 # Near 0 Matérn's kernels are r⁵, r⁷ and r³, and their tails are penalised. The Gaussian is their limit.
 _KERNELS = [KERNELS[name] for name in ("matern52", "matern72", "gaussian", "matern32")]
+_MATERN_KERNELS = [kernel for kernel in _KERNELS if kernel.name != "gaussian"]
 # With fewer points than this for each learned number, a setting has partly memorised them.
 _POINTS_PER_NUMBER, _MOST_RETUNED_POINTS, _RETUNING_EVALUATIONS = 20, 900, 15
 # A trend makes extrapolation better, so it stays unless it raises the held-out error by more than this factor.
@@ -70,9 +72,17 @@ class Study:
         data = observations(runs, columns.apply(runs.X, runs.backend), np.arange(n_points))
         if probes:
             data = data.first(round(_PROBE_POINTS * min(effort, 1) ** (1 / 3)))
-        kernels = _KERNELS[:1] if probes else _KERNELS
-        setting = choose_setting(data, kernels, columns.plain_geometry, shears=not probes, effort=effort)
-        return cls(runs, columns, setting, n_points, probes)
+
+        def study_of(kernels: list[RadialKernel]) -> "Study":
+            setting = choose_setting(data, kernels, columns.plain_geometry, shears=not probes, effort=effort)
+            return cls(runs, columns, setting, n_points, probes)
+
+        study = study_of(_KERNELS[:1] if probes else _KERNELS)
+        if study.setting.kernel in _MATERN_KERNELS or not study._is_on_grid:
+            return study
+        # The Gaussian is a product over the columns. On a grid that wins it the likelihood, even if it swings wildly.
+        tamer = study_of(_MATERN_KERNELS)
+        return study if clearly_better_between_levels(study.kriging, tamer.kriging, study._host_points) else tamer
 
     def on(self, runs: Runs) -> "Study":
         """The same setting, for the same rows in other folds."""
@@ -87,6 +97,14 @@ class Study:
     @cached_property
     def _unit_points(self) -> Array:
         return self.columns.apply(self.runs.X, self.runs.backend)
+
+    @property
+    def _host_points(self) -> np.ndarray:
+        return self.runs.backend.to_host(self._unit_points[: self.n_points, :])
+
+    @property
+    def _is_on_grid(self) -> bool:
+        return is_grid(self._host_points)
 
     @cached_property
     def kriging(self) -> Kriging:
@@ -195,14 +213,14 @@ class Study:
         term = self.spline.terms[-1]
         assert isinstance(term, SplineTerm)
         variances, noise = self.kriging.held_out_variances(self.runs.held), self.setting.smoothing
-        amplitude = self.kriging.amplitude
+        least_level = 0.0
         if self.is_exact:
             variances, noise = variances + noise, 0.0
-            points = self.runs.backend.to_host(self._unit_points[: self.n_points, :])
-            amplitude = max(amplitude, amplitude_between_levels(self.kriging, points))
+            if self._is_on_grid:
+                least_level = level_between_levels(self.kriging, self._host_points)
         # The kernel, the shear and the blend were chosen with the held-out rows' help, which flatters their errors.
         optimism = 1 + (self.setting.n_numbers + _CHOICES) / self.n_points
-        return Posterior(term, variances, noise, amplitude, min(optimism, 2.0))
+        return Posterior(term, variances, noise, self.kriging.amplitude, min(optimism, 2.0), least_level)
 
 
 def _count_points(runs: Runs, most: int) -> int:

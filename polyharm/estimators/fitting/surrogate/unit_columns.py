@@ -1,6 +1,7 @@
 """Brings a surrogate's columns to about −1 to 1, and writes a learned geometry as a `Scaling`."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from .runs import Runs
 _HEAVY_TAILS = 15.0
 # The spread of a column that is uniform from −1 to 1.
 _UNIFORM_SPREAD = 0.58
+# With fewer different values, a column's bend could be tuned to fit them by chance.
+_LEAST_LEVELS_TO_BEND = 7
+# This close to 0, asinh is a straight line.
+_STRAIGHT_PART = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +31,7 @@ class UnitColumns:
         reach: (n,), a little over half of its range.
         live: The numbers of the columns that vary.
         squashed: (n,), which have outliers.
+        bendable: (n,), which the spline's geometry may bend.
     """
 
     robust: Scaling
@@ -33,24 +39,28 @@ class UnitColumns:
     reach: np.ndarray
     live: np.ndarray
     squashed: np.ndarray
+    bendable: np.ndarray
 
     @classmethod
     def of(cls, runs: Runs, extremes: tuple[np.ndarray, np.ndarray], ranges: np.ndarray) -> "UnitColumns":
         """The columns of the learnable rows, given the `extremes` and real `ranges` of all the data."""
         backend, X = runs.backend, runs.X[: runs.n_learnable, :]
         least, greatest = extremes
-        robust = fit_scaling.robust_columns(fit_scaling.column_quantiles(backend, X), ranges)
+        quantiles = fit_scaling.column_quantiles(backend, X)
+        robust = fit_scaling.robust_columns(quantiles, ranges)
         farthest = np.maximum(greatest - robust.centre, robust.centre - least)
         live = ranges > 0
         # A design seldom has runs on the very edges of its box.
         reach = np.where(live, ranges * (0.5 + 1 / runs.n_learnable), 1.0)
-        squashed = farthest * robust.rate > _HEAVY_TAILS
-        return cls(robust, least / 2 + greatest / 2, reach, np.flatnonzero(live), squashed | ~live)
+        squashed = (farthest * robust.rate > _HEAVY_TAILS) | ~live
+        n_levels = 1 + np.count_nonzero(np.diff(quantiles, axis=0), axis=0)
+        bendable = ~squashed & (n_levels >= min(_LEAST_LEVELS_TO_BEND, runs.n_learnable))
+        return cls(robust, least / 2 + greatest / 2, reach, np.flatnonzero(live), squashed, bendable)
 
     @property
     def plain_geometry(self) -> Geometry:
         """Where learning starts."""
-        return Geometry.plain(len(self.live), bendable=~self.squashed[self.live])
+        return Geometry.plain(len(self.live), bendable=self.bendable[self.live])
 
     @property
     def linear(self) -> Scaling:
@@ -71,13 +81,17 @@ class UnitColumns:
         """`apply`, then the geometry's bends, then a `matrix` (live, outputs), as one map."""
         tilts = np.ones(len(self.middle))
         tilts[self.live] = geometry.tilts
-        robust, squashed = self.robust, self.squashed
+        robust, middle, reach = self.robust, self.middle, self.reach
+
+        def by_kind(squashed: Any, bent: Any, straight: Any) -> np.ndarray:
+            return np.select([self.squashed, self.bendable], [squashed, bent], straight)
+
         # A bend is asinh((1 + t u) / width) / t, less its value at u = 0.
         return replace(
             robust,
-            centre=np.where(squashed, robust.centre, self.middle - self.reach / tilts),
-            rate=np.where(squashed, robust.rate, tilts / (self.reach * POLE_WIDTH)),
-            gain=np.where(squashed, _UNIFORM_SPREAD * robust.gain, 1 / tilts),
-            mean=np.where(squashed, 0.0, np.arcsinh(1 / POLE_WIDTH) / tilts),
+            centre=by_kind(robust.centre, middle - reach / tilts, middle),
+            rate=by_kind(robust.rate, tilts / (reach * POLE_WIDTH), _STRAIGHT_PART / reach),
+            gain=by_kind(_UNIFORM_SPREAD * robust.gain, 1 / tilts, 1 / _STRAIGHT_PART),
+            mean=by_kind(0.0, np.arcsinh(1 / POLE_WIDTH) / tilts, 0.0),
             mix=self._selection @ matrix,
         )
