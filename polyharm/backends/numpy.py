@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from .blas import single_threaded_blas
 from .cholesky import Cholesky
 from .generic import Array, Backend, Item, Result
 from .heap import keep_room
+from .lapack import LapackCholesky
 from .threads import parallel_map
 
 
@@ -86,44 +86,4 @@ class NumPyBackend(Backend):
         return a.mT @ b
 
     def cholesky(self, matrices: Array, shift: Array, *, overwrite: bool = False) -> Cholesky:
-        if overwrite:
-            return LapackCholesky(np.ascontiguousarray(matrices), shift)
-        return LapackCholesky(matrices.copy(order="C"), shift)
-
-
-class LapackCholesky(Cholesky):
-    """Overwrites C-contiguous matrices with their factors.
-
-    LAPACK works in place only in Fortran order. A symmetric matrix's transpose is itself, in that order.
-    """
-
-    def __init__(self, matrices: np.ndarray, shift: np.ndarray) -> None:
-        super().__init__(np, matrices)
-        if matrices.dtype == np.float32:
-            potrf, self._potrs, self._potri = lapack.spotrf, lapack.spotrs, lapack.spotri
-        else:
-            potrf, self._potrs, self._potri = lapack.dpotrf, lapack.dpotrs, lapack.dpotri
-        count, order, _ = matrices.shape
-        diagonals = matrices.reshape(count, order * order)[:, :: order + 1]
-        diagonals += shift[:, 0]
-        for matrix in matrices:
-            _, failed = potrf(matrix.T, lower=True, clean=False, overwrite_a=True)
-            if failed:
-                matrix[...] = np.nan
-
-    def __call__(self, right: np.ndarray) -> np.ndarray:
-        solution = np.empty_like(right)
-        for i, factor in enumerate(self.matrices):
-            solution[i], _ = self._potrs(factor.T, right[i], lower=True)
-        return solution
-
-    def factor_diagonals(self) -> np.ndarray:
-        return np.linalg.diagonal(self.matrices)
-
-    def inverse(self) -> np.ndarray:
-        inverses = self.matrices.copy()
-        below_diagonal = np.tri(inverses.shape[-1], k=-1, dtype=bool)
-        for inverse in inverses:
-            self._potri(inverse.T, lower=True, overwrite_c=True)  # it fills one triangle
-            np.copyto(inverse, inverse.T, where=below_diagonal)
-        return inverses
+        return LapackCholesky(matrices, shift, overwrite=overwrite)

@@ -192,10 +192,14 @@ class Study:
         xp = self.runs.backend.xp
         return float(xp.sum(xp.var(self.runs.Y, axis=0))) ** 0.5 or 1.0
 
-    @property
+    @cached_property
     def error(self) -> float:
-        """The spline's held-out error, over the targets' spread."""
-        return self.loss(self.spline) ** 0.5 / self.spread
+        """The spline's held-out error, over the targets' spread. A probe leaves out its own points, which is quick."""
+        if not self.is_probe:
+            return self.loss(self.spline) ** 0.5 / self.spread
+        runs, own = self.runs, np.arange(self.n_points)
+        errors = self.kriging.held_out(runs.Y, own) - runs.backend.to_host(runs.Y[: self.n_points, :])
+        return float(np.average(np.sum(errors**2, axis=1), weights=runs.weights[own])) ** 0.5 / self.spread
 
     def error_after(self, n_outputs: int) -> float:
         """The part of `error` that is in the outputs after the first so many."""
