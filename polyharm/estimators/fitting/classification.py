@@ -8,14 +8,15 @@ from .blend import blend_logits
 from .candidate import Candidate
 from .conclusion import concluded
 from .linear import linear_candidate, usual_sample_size
-from .members import mini_batch_candidate
+from .members import mini_batch_candidates
 from .one_cascade import fit_one_cascade
 from .task import Task
 from .validation import folds_for
 
 _TRIAL_ROWS, _COSTLY_SLOPES = 1000, 300
-# More rows would not make up for a log loss that is this many times the cascades'.
-_HOPELESS = 4.0
+# More rows would not make up for a log loss that is this many times the cascades'. Columns that can be projected have
+# few degrees of freedom, so a sample says more about them.
+_HOPELESS, _HOPELESS_IF_PROJECTED = 4.0, 1.6
 
 
 def fit_classification(task: Task) -> Fit:
@@ -23,17 +24,17 @@ def fit_classification(task: Task) -> Fit:
     folds = folds_for(task)
     if not folds.n_held:
         return fit_one_cascade(task)
-    candidates = [mini_batch_candidate(task, folds)]
-    if _linear_may_pay(task, folds, candidates[0]):
-        candidates.append(linear_candidate(task, folds))
+    candidates = mini_batch_candidates(task, folds)
+    candidates.append(_linear(task, folds, candidates[0]))
     return concluded(task.with_loss(CrossEntropy()), folds, blend_logits(candidates, folds))  # they give logits
 
 
-def _linear_may_pay(task: Task, folds: Folds, cascades: Candidate) -> bool:
-    """Where logistic regression is costly, one on a small sample shows first whether it has a chance."""
+def _linear(task: Task, folds: Folds, cascades: Candidate) -> Candidate:
+    """Logistic regression. Where that is costly, one on a small sample stands in, unless it comes near the cascades."""
     n_rows = min(task.data.total_rows(), usual_sample_size(task, folds))
     if n_rows < 4 * _TRIAL_ROWS or task.data.X.shape[1] * task.n_outputs < _COSTLY_SLOPES:
-        return True
+        return linear_candidate(task, folds)
     trial = linear_candidate(task, folds, _TRIAL_ROWS)
     trial_loss, rival_loss = (fit_logits([one.held_out], folds).loss for one in (trial, cascades))
-    return folds.agreed(trial_loss < _HOPELESS * rival_loss)
+    hopeless = _HOPELESS_IF_PROJECTED if cascades.settings["projection"] else _HOPELESS
+    return linear_candidate(task, folds) if folds.agreed(trial_loss < hopeless * rival_loss) else trial

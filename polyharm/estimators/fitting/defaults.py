@@ -13,7 +13,9 @@ from ...training.callbacks import EarlyStopping
 from ...training.losses import CrossEntropy, Loss, SquaredHinge, as_loss
 from .config import Config
 
-PROJECTED_WIDTH = 160
+#: The principal axes that wide inputs are reduced to. The later ones are detail in some data and noise in other data,
+#: so a blend also has cascades on the leading ones alone.
+PROJECTED_WIDTH, LEADING_AXES = 160, 56
 #: The root-mean-square norm of scaled rows, and the smoothing of a first constellation's points. A smaller norm gives a
 #: smoother cascade.
 ROW_NORM, SIGMA2 = 0.7, 0.05
@@ -29,6 +31,8 @@ LOG_LOSS, OTHER_CLASS_LOSS = CrossEntropy(0.003), SquaredHinge()
 #: The relative α of a cascade that corrects a fitted model, whose errors are mostly noise.
 CORRECTING_RATIO = 2.0
 _MOST_MEMBERS = 12
+# A short run ends before a second hidden package has paid for itself.
+_LEAST_EFFORT_FOR_DEPTH = 0.3
 _GPU_BATCH_SIZE = 3000
 # A step on this many rows goes several times as far as a usual one, so fewer are needed to judge by.
 _LARGE_BATCH = 1000
@@ -50,6 +54,11 @@ def launches_dominate(backend: Backend) -> bool:
 def is_wide(n_rows: int, n_columns: int) -> bool:
     """Whether there are enough columns to want a projection, and enough rows to find one."""
     return n_columns > 2 * PROJECTED_WIDTH and n_rows > 1000
+
+
+def tries_leading_axes(config: Config) -> bool:
+    """Whether a fit to projected inputs has members on `LEADING_AXES` too."""
+    return config.effort >= 0.5 and not config.wants_plain_cascade
 
 
 @dataclass(frozen=True)
@@ -101,22 +110,24 @@ def _automatic(config: Config, shape: DataShape) -> Settings:
     outputs = config.outputs or ("independent" if n_outputs <= most_copies else "shared")
     copies = n_outputs if outputs == "independent" else 1
     widths, batch_size = _widths_and_batch_size(copies, n_outputs)
+    if config.effort < _LEAST_EFFORT_FOR_DEPTH:
+        widths = widths[:1]
 
     # The solves cost most, and the rows that are fitted best teach little.
     sample = 1.0
     if copies > 3 and n_rows * copies > 50_000:
         sample, batch_size = 0.5, 2 * batch_size
     elif copies <= 3 and n_rows > 5000:
-        sample, batch_size = 0.67, 460
+        sample, batch_size = 0.5, 500
     if shape.launches_dominate:  # drawing a sample would add a synchronisation and uploads to each step
         sample, batch_size = 1.0, max(batch_size, round(_GPU_BATCH_SIZE / copies ** (1 / 3)))
     batch_size = min(batch_size, max(32, n_rows // 3))
 
     budget = config.effort * min(1, 2 / config.members) * _ROW_BUDGET
-    if shape.projected:
-        budget *= 1.15  # there are no pilots to pay for
+    if shape.projected:  # there are no pilots to pay for, but there may be twice the members
+        budget *= 0.95 if tries_leading_axes(config) else 1.15
     affordable_epochs = round(budget / (n_rows * min(copies, 40)))
-    useful_epochs = round(config.effort**0.5 * max(30, 400 // math.ceil(n_rows / batch_size)))
+    useful_epochs = round(min(config.effort**0.7, config.effort**0.5) * max(30, 400 // math.ceil(n_rows / batch_size)))
     max_epochs = max(2, min(affordable_epochs, useful_epochs))
     n_points = min(n_rows, _point_count(config, shape))
     return Settings(outputs, widths, n_points, batch_size, max_epochs, 0.1 if shape.projected else 0.0, sample)
@@ -178,7 +189,7 @@ def ratio_for(unexplained: float, n_outputs: int) -> float:
 
 def stopping(steps_in_epoch: int, batch_size: int, config: Config) -> EarlyStopping:
     """Short epochs get more patience, and slow down more gently."""
-    usual = max(4, 30 // steps_in_epoch) if batch_size < _LARGE_BATCH else 2
+    usual = max(3, 24 // steps_in_epoch) if batch_size < _LARGE_BATCH else 2
     patience = max(2, config.least_patience, round(usual * min(config.effort, 4) ** 0.4))
-    slowdown = 0.7 ** min(1, 4 / patience)
+    slowdown = 0.6 ** min(1, 3 / patience)
     return EarlyStopping(patience if config.early_stopping else 2**31, slowdown=slowdown, min_gain=0.002)

@@ -1,4 +1,4 @@
-"""The mini-batch candidate: the mean of a cascade for each fold, trained side by side."""
+"""Mini-batch candidates: the mean of a cascade for each fold, trained side by side."""
 
 from dataclasses import replace
 from functools import partial
@@ -24,9 +24,17 @@ _LEAST_ROWS_TO_PICK = 40
 _FEW_ROWS, _ROWS_PER_COLUMN = 600, 5
 
 
-def mini_batch_candidate(task: Task, folds: Folds) -> Candidate:
-    """The mean of a cascade for each fold. Ctrl-C raises a `FitInterrupted`, with the best one so far."""
+def mini_batch_candidates(task: Task, folds: Folds, name: str = "mini_batches") -> list[Candidate]:
+    """The mean of a cascade for each fold. Projected inputs get a second such mean, on the leading axes alone.
+
+    Ctrl-C raises a `FitInterrupted`, with the best cascade so far.
+    """
     members = _trained_members(task.with_config(members=folds.n_folds), folds)
+    views = {name: members[: folds.n_folds], f"{name}_on_leading_axes": members[folds.n_folds :]}
+    return [_mean_of(of_view, task, folds, view) for view, of_view in views.items() if of_view]
+
+
+def _mean_of(members: list[Trained], task: Task, folds: Folds, name: str) -> Candidate:
     if folds.n_held < _LEAST_ROWS_TO_PICK * folds.n_folds:
         members = [replace(member, result=replace(member.result, best=None)) for member in members]
     first, terms = members[0], [member.term for member in members]
@@ -37,21 +45,26 @@ def mini_batch_candidate(task: Task, folds: Folds) -> Candidate:
     settings = first.reported_settings() | {"members": len(members)}
     history, cascade = first.result.history, first.result.cascade
     optimism = len(members) + 1.0  # each member's best epoch, and the pilots' choices
-    return Candidate(tuple(terms), held_out, settings, history, "mini_batches", cascade, optimism)
+    return Candidate(tuple(terms), held_out, settings, history, name, cascade, optimism)
 
 
 def _trained_members(task: Task, folds: Folds) -> list[Trained]:
-    stages = [_stages_of(task, folds, fold) for fold in range(folds.n_folds)]
+    """Member i holds out fold i, counted round."""
+    stages = [_stages_of(task, folds, number) for number in range(folds.n_folds)]
     first, pilots = explore(stages[0], folds.only(0))
     starts = first and _starts(stages, folds, first, has_pilots=bool(pilots))
     if not starts:
         give_up(task, folds.only(0), best_so_far(pilots))
+    if starts[0].scaling.projects and defaults.tries_leading_axes(task.config):
+        narrow = task.with_config(projection=defaults.LEADING_AXES)
+        more = [_stages_of(narrow, folds, folds.n_folds + fold) for fold in range(folds.n_folds)]
+        stages, starts = stages + more, starts + [one.first_guess() for one in more]
     finals = [partial(MiniBatches.final, start=start) for start in starts]
     members = SideBySide(list(zip(stages, finals, strict=True)))
     if members.interrupted:
         best = best_so_far([*pilots, *members.in_order()])
-        fold = next((fold for fold, run in members.runs.items() if run.result.cascade is best.result.cascade), 0)
-        give_up(task, folds.only(fold), best)
+        numbers = (number for number, run in members.runs.items() if run.result.cascade is best.result.cascade)
+        give_up(task, folds.only(next(numbers, 0) % folds.n_folds), best)
     return members.in_order()
 
 
@@ -73,8 +86,8 @@ def _starts(stages: list[MiniBatches], folds: Folds, first: Start, *, has_pilots
     return [start._replace(norm=norm) for start, norm in zip(starts, cycle(defaults.MEMBER_ROW_NORMS))]
 
 
-def _stages_of(task: Task, folds: Folds, fold: int) -> MiniBatches:
-    task = task.with_config(seed=task.config.seed + fold)
-    if fold:
-        task = task.with_own_checkpoint(f"member{fold}")
+def _stages_of(task: Task, folds: Folds, number: int) -> MiniBatches:
+    task, fold = task.with_config(seed=task.config.seed + number), number % folds.n_folds
+    if number:
+        task = task.with_own_checkpoint(f"member{number}")
     return MiniBatches(task, folds.training(fold), folds.validation(fold))

@@ -13,9 +13,9 @@ from .candidate import Candidate
 from .components import with_components, with_variance_map
 from .conclusion import concluded
 from .linear import linear_candidate
-from .members import mini_batch_candidate
+from .members import mini_batch_candidates
 from .one_cascade import fit_one_cascade
-from .shared import may_share_features, shared_candidate
+from .shared import may_share_features, shared_candidates
 from .surrogate.limits import folds_to_converge_on, most_points, obstacle_to_surrogate
 from .surrogate.merging import merged
 from .surrogate.surrogate import Surrogate
@@ -73,13 +73,13 @@ def fit_regression(task: Task) -> Fit:
     if not folds.n_held:
         return fit_one_cascade(plain)
     if obstacle:
-        offers = _Offers(folds, [linear_candidate(task, folds), mini_batch_candidate(task, folds)])
+        offers = _Offers(folds, [linear_candidate(task, folds), *mini_batch_candidates(task, folds)])
     elif len(task.data) <= _rows_for_exact_spline(task):
         offers = _on_few_rows(task, folds)
     else:
         offers = _on_many_rows(task, folds)
     if may_share_features(task) and any(candidate.member for candidate in offers.candidates):
-        offers = offers.plus(shared_candidate(task, offers.folds))
+        offers = offers.plus(*shared_candidates(task, offers.folds))
     return _concluded(task, offers, plain)
 
 
@@ -110,7 +110,7 @@ def _on_few_rows(task: Task, usual_folds: Folds) -> _Offers:
     if not surrogate.is_exact or _CLEARLY_BETTER * _error(linear, folds) < offers.least_error:
         offers = offers.plus(linear)
     if surrogate.most_noise > _CLEAN:
-        offers = offers.plus(mini_batch_candidate(offers.next_task(task), folds))
+        offers = offers.plus(*mini_batch_candidates(offers.next_task(task), folds))
     return offers.wary_of_gaps() if surrogate.has_gaps else offers
 
 
@@ -128,7 +128,7 @@ def _on_many_rows(task: Task, folds: Folds) -> _Offers:
         if offers.least_error < _DETAILED * probe.error and not probe.is_exact and task.gradients is None:
             return offers
     if not is_smooth:
-        offers = offers.plus(mini_batch_candidate(task, folds))
+        offers = offers.plus(*mini_batch_candidates(task, folds))
     if is_smooth or (_may_speculate(task) and offers.least_error < _PROMISING):
         surrogate = Surrogate.of(task, folds, most_points(task)) if is_smooth else probe
         posteriors = offers.posteriors

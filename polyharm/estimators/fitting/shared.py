@@ -1,11 +1,10 @@
 """The candidate for many correlated targets on many rows: deep cascades whose outputs share all their features."""
 
-from dataclasses import replace
 
 from ...training import SGD
 from ..data.splits import Folds
 from .candidate import Candidate
-from .members import mini_batch_candidate
+from .members import mini_batch_candidates
 from .task import Task
 
 # Wide octahedra are nearly quadratic until their values have grown, which takes depth and very many cheap steps.
@@ -19,7 +18,7 @@ def may_share_features(task: Task) -> bool:
     return has_components and task.data.total_rows() >= _LEAST_ROWS
 
 
-def shared_candidate(task: Task, folds: Folds) -> Candidate:
+def shared_candidates(task: Task, folds: Folds) -> list[Candidate]:
     """The mean of a shared cascade for each fold, trained by Adam."""
     steps = _STEPS * task.config.effort * min(1, 2 / folds.n_folds)
     epochs = max(1, round(steps * _BATCH_SIZE / task.data.total_rows()))
@@ -33,4 +32,4 @@ def shared_candidate(task: Task, folds: Folds) -> Candidate:
         max_epochs=epochs,
         least_patience=epochs // 6,
     )
-    return replace(mini_batch_candidate(task, folds), name="shared")
+    return mini_batch_candidates(task, folds, "shared")
