@@ -168,6 +168,10 @@ class Backend:
         unsigned = (xp.astype(exponents, xp.int64) + 1022) * 2**52 + fractions
         return xp.where(x < 0, unsigned | -(2**63), unsigned)
 
+    def all_finite(self, x: Array) -> bool:
+        """Whether `x` holds no NaN or infinity. It synchronises a GPU."""
+        return bool(self.xp.all(self.xp.isfinite(x)))
+
     def column_sums(self, x: Array) -> Array:
         """(..., n, r) -> (..., 1, r)."""
         return self.xp.sum(x, axis=-2, keepdims=True)

@@ -69,13 +69,17 @@ class NumPyBackend(Backend):
     def bits(self, x: Array) -> Array:
         return x.view(np.int64)
 
+    def all_finite(self, x: Array) -> bool:
+        return np.count_nonzero(np.isfinite(x)) == x.size  # on a few numbers, several times faster than np.all
+
     def column_sums(self, x: Array) -> Array:
         return np.add.reduce(x, axis=-2, keepdims=True)
 
     def product(self, matrices: Array, x: Array) -> Array:
+        if x.ndim == 3 or matrices.ndim == 2:
+            return matrices @ x
         # gemm repacks all of x, which costs more than a few gemv passes over it.
-        few_rows = matrices.ndim == 3 and matrices.shape[0] * matrices.shape[1] <= 4
-        if few_rows and x.ndim == 2 and x.size > 2**17:
+        if x.size > 2**17 and matrices.shape[0] * matrices.shape[1] <= 4:
             return (matrices[:, :, None, :] @ x)[:, :, 0, :]
         return super().product(matrices, x)
 

@@ -63,7 +63,7 @@ class InputRows:
         with backend.scope():
             result = backend.join_rows(function, pieces, cost=chunking.row_cost * pieces[0].stop)
             # Bad input always reaches the result, which is far smaller to check.
-            if check_finite and not xp.all(xp.isfinite(result)):
+            if check_finite and not backend.all_finite(result):
                 self.explain_nonfinite(xp.reshape(result, (self.count, -1)))
         return self.restore(result)
 

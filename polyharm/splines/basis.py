@@ -97,18 +97,27 @@ class Basis:
 
     def values(self, rows: Array, coefficients: Coefficients) -> Array:
         """(c, r, s)."""
-        return self.kernel_matrix(rows) @ coefficients.radial + self.tail_matrix(rows) @ coefficients.tail
+        tail = coefficients.tail if self.degree == 0 else self.tail_matrix(rows) @ coefficients.tail
+        return self.kernel_matrix(rows) @ coefficients.radial + tail
 
     def jacobian(self, rows: Array, coefficients: Coefficients) -> Array:
         """(c, r, s, n): the sum of 2 λ φ′ (x − p), and the tail's gradient."""
         xp, radial = self.backend.xp, coefficients.radial
         copies, count, outputs = radial.shape
-        shape = (copies, rows.shape[1], outputs, rows.shape[2])
+        _, n_rows, n_inputs = rows.shape
+        shape = (copies, n_rows, outputs, n_inputs)
         slopes = self.backend.fuse(self.kernel.slope)(self.squared_distances(rows))
-        moments = xp.reshape(radial[..., None] * self._offsets[:, :, None, :], (copies, count, -1))
         from_rows = (slopes @ radial)[..., None] * (rows - self.frame.centre)[:, :, None, :]
-        from_points = xp.reshape(slopes @ moments, shape)
-        return 2.0 * (from_rows - from_points) + xp.reshape(self._tail_derivative(rows, coefficients.tail, 1), shape)
+        # The sum of λ φ′ p, with λ multiplied into the smaller of the other two.
+        if n_rows < n_inputs:
+            from_points = (slopes[:, :, None, :] * radial.mT[:, None, :, :]) @ self._offsets[:, None, :, :]
+        else:
+            moments = xp.reshape(radial[..., None] * self._offsets[:, :, None, :], (copies, count, -1))
+            from_points = xp.reshape(slopes @ moments, shape)
+        jacobian = 2.0 * (from_rows - from_points)
+        if self.degree > 0:
+            jacobian += xp.reshape(self._tail_derivative(rows, coefficients.tail, 1), shape)
+        return jacobian
 
     def hessian(self, rows: Array, coefficients: Coefficients) -> Array:
         """(c, r, s, n, n): the sum of λ (2 φ′ I + 4 φ″ (x − p)(x − p)ᵀ), and the tail's part."""

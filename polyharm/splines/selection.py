@@ -6,6 +6,7 @@ A likelihood costs k³, so kernels compete on a few hundred points, and only the
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,8 @@ _FIRST_SMOOTHING = 5e-3
 # Values are taken to be exact unless noise lowers the deviance by this much.
 _EVIDENCE_FOR_NOISE = 4.0
 _NEGLIGIBLE_NOISE, _CLEAR_NOISE = 0.05, 0.6
+# More points would not make up for this much deviance for each one.
+_FAR_BEHIND = 0.5
 _MOST_SHEARED = 12
 # What a shear must lower the deviance by, for each pair of columns.
 _EVIDENCE_FOR_SHEAR = 1.5
@@ -56,7 +59,8 @@ def choose_setting(
 
     if more.size > few.size:
         finalists = _ranked(entrants, more)[:2]
-        entrants = [tune(more, setting, free, _SECOND_EVALUATIONS) for setting in finalists]
+        retuned = partial(tune, more, free=free, evaluations=_SECOND_EVALUATIONS)
+        entrants = data.backend.map(retuned, finalists, cost=more.size**2)
     best = _best(entrants, more)
     if shears:
         best = _sheared(best, few, more, free)
@@ -78,7 +82,7 @@ def _tuned(data: Observations, start: Setting, free: Free, *, is_first: bool) ->
 
 def _ranked(settings: list[Setting], data: Observations) -> list[Setting]:
     """The settings from the best down, each judged on `data`."""
-    judged = [setting.judged(data) for setting in settings]
+    judged = data.backend.map(lambda setting: setting.judged(data), settings, cost=data.size**2)
     return sorted(judged, key=_measure(judged, data))
 
 
@@ -123,6 +127,8 @@ def _rough_instead_of_noisy(setting: Setting, kernel: RadialKernel, few: Observa
     free = Free(smoothing=False, sheared=np.asarray(setting.geometry.shear.any(axis=0)))
     rough = _tuned(few, replace(setting, kernel=kernel, smoothing=0.0), free, is_first=False)
     if more.size > few.size:
+        if rough.cost > setting.judged(few).cost + _FAR_BEHIND * few.size:
+            return setting
         rough = tune(more, rough, free, _SECOND_EVALUATIONS)
     return rough if rough.cost < setting.cost + _EVIDENCE_FOR_NOISE + 0.01 * more.size else setting
 

@@ -1,4 +1,4 @@
-"""Every public feature beside its nearest peer, at four sizes: python -m tests.benchmarks.features [NAME...]"""
+"""Every public feature beside its nearest peer, from one row to many: python -m tests.benchmarks.features [NAME...]"""
 
 import subprocess
 import sys
@@ -19,10 +19,11 @@ import polyharm as ph
 from polyharm.training.losses import LOSSES
 from tests.oracle import Oracle
 
-from .peers import error, fit_cascade, fit_mlp
+from . import features_of_models
+from .peers import error, fit_cascade, fit_mlp, on
 from .timing import duration, print_header, print_row, side_by_side
 
-WIDTHS = [37, 45, 27, 4]
+WIDTHS, ALPHA = [37, 45, 27, 4], 50.0
 STEP_ROWS, FIT_ROWS, ROWS = (1, 70, 350, 3500), (70, 2000, 20_000), (1, 70, 7000, 70_000)
 FOLDER = tempfile.TemporaryDirectory()
 
@@ -45,10 +46,6 @@ def cascade():
 @cache
 def fitted(fit, target, dtype="float32"):
     return fit(data()[0][:5000].astype(dtype), data()[target][:5000], 0)
-
-
-def on(backend, *arrays):
-    return [ph.get_backend(backend).asarray(array, str(array.dtype)) for array in arrays]
 
 
 def differentiated(oracle, X, by_values=True):
@@ -79,10 +76,10 @@ def building(backend, n):
 def stepping(optimizer, backend, n):
     X, T = data()[0][:n], np.eye(4, dtype=np.float32)[data()[2][:n]]
     oracle, tensors = Oracle(cascade(), torch.float32), on("torch", X, 2 * T - 1)
-    T = T if isinstance(optimizer.loss, LOSSES["kl"] | LOSSES["cross_entropy"]) else 2 * T - 1
+    T = T if isinstance(optimizer.loss, LOSSES["kl"] | LOSSES["cross_entropy"] | LOSSES["poisson"]) else 2 * T - 1
     ours = partial(optimizer.step, cascade().to(backend), *on(backend, X, T))
     if isinstance(optimizer, ph.GaussNewton):
-        return ours, partial(oracle.step, oracle.first_basis(tensors[0]), tensors[1], optimizer.alpha)
+        return ours, partial(oracle.step, oracle.first_basis(tensors[0]), tensors[1], ALPHA)
     adam = torch.optim.Adam([layer.Y.requires_grad_() for layer in oracle.layers], 1e-4)
 
     def peer():
@@ -106,6 +103,28 @@ def jacobian(backend, n):
         return torch.autograd.grad(differentiated(oracle, copies, False).sum(), copies)
 
     return partial(cascade().to(backend).jacobian, *on(backend, X)), peer
+
+
+def hessian(backend, n):
+    X, oracle = data()[0][:n], Oracle(cascade(), torch.float32)
+    copies = torch.tensor(X).repeat(4, 1, 1).requires_grad_()
+
+    def peer():
+        (first,) = torch.autograd.grad(differentiated(oracle, copies, False).sum(), copies, create_graph=True)
+        return [torch.autograd.grad(first[..., j].sum(), copies, retain_graph=True) for j in range(WIDTHS[0])]
+
+    return partial(cascade().to(backend).hessian, *on(backend, X)), peer
+
+
+def module_twice(backend, n):
+    """A physics loss: the gradient, by the values, of the squared slopes."""
+    X, oracle = torch.tensor(data()[0][:n], requires_grad=True), Oracle(cascade(), torch.float32)
+
+    def twice(model):
+        return lambda: torch.autograd.grad(model(X).sum(), X, create_graph=True)[0].square().sum().backward()
+
+    ours = twice(ph.nn.CascadeModule(cascade())) if backend == "torch" else None
+    return ours, twice(partial(differentiated, oracle))
 
 
 def module(backend, n):
@@ -169,13 +188,16 @@ FEATURES = {
     "import": ("import torch", importing, [0]),
     "from_widths, by inputs": ("plain torch", building, (1, 30, 150, 1500)),
     **{
-        f"GaussNewton, {loss}": ("plain torch", partial(stepping, ph.GaussNewton(50.0, loss=loss)), STEP_ROWS)
+        f"GaussNewton, {loss}": ("plain torch", partial(stepping, ph.GaussNewton(ALPHA, loss=loss)), STEP_ROWS)
         for loss in LOSSES
     },
+    "GaussNewton, AdaptiveAlpha": ("plain torch", partial(stepping, ph.GaussNewton(ph.AdaptiveAlpha())), STEP_ROWS),
     "SGD": ("autograd and Adam", partial(stepping, ph.SGD()), STEP_ROWS),
     "cascade(X)": ("plain torch", calling, ROWS),
     "cascade.jacobian": ("autograd", jacobian, ROWS),
+    "cascade.hessian": ("autograd", hessian, (1, 70, 700)),
     "CascadeModule, both ways": ("autograd", module, ROWS),
+    "CascadeModule, twice": ("autograd", module_twice, ROWS[:3]),
     "fit, classes": ("MLP", partial(fitting, 2), FIT_ROWS),
     "fit, targets": ("MLP", partial(fitting, 1), FIT_ROWS),
     "partial_fit": ("MLP", partial_fitting, (1, *FIT_ROWS)),
@@ -187,6 +209,7 @@ FEATURES = {
     "jacobian": ("MLP by differences", estimator_jacobian, (1, *FIT_ROWS)),
     "return_std": ("Gaussian process", deviations, (1, *FIT_ROWS)),
     "spline, by points": ("SciPy", spline, (7, 70, 400, 4000)),
+    **features_of_models.FEATURES,
     "save and load": ("MLP in joblib", storing, [0]),
 }
 
@@ -227,7 +250,7 @@ def main():
         peer, feature, sizes = FEATURES[name]
         columns = zip(*(measure(name, feature, size) for size in sizes), strict=True)
         print_row(name, peer, *(" / ".join(filter(None, column)) for column in columns))
-    if any(name.startswith("fit") for name in chosen):
+    if "fit, targets" in chosen:
         print_errors()
 
 

@@ -15,6 +15,10 @@ def is_regression(y):
     return y.dtype.kind == "f"
 
 
+def on(backend, *arrays):
+    return [ph.get_backend(backend).asarray(array, str(array.dtype)) for array in arrays]
+
+
 def fit_cascade(X, y, seed, **options):
     return (ph.CascadeRegressor if is_regression(y) else ph.CascadeClassifier)(random_state=seed, **options).fit(X, y)
 

@@ -23,7 +23,7 @@ def _is_exact_in_float32(library: type, dtype: Any) -> bool:
 
 
 class _Placed(NamedTuple):
-    """A scaling's arrays on a backend, in one dtype."""
+    """A scaling's arrays on a backend, in one dtype. Vectors are rows, since NumPy is faster on equal shapes."""
 
     centre: Array
     rate: Array
@@ -126,12 +126,13 @@ class Scaling:
         return {}
 
     def _on(self, backend: Backend, dtype: str) -> _Placed:
-        if (backend, dtype) not in self._placed:
+        own = self._placed.get((backend, dtype))
+        if own is None:
             arrays = self.record() | {"ramp_owners": self.ramp_columns[:, None] == np.arange(self.n_inputs)}
-            placed = {name: backend.asarray(arrays[name], dtype) for name in _Placed._fields}
+            placed = {name: backend.asarray(np.atleast_2d(arrays[name]), dtype) for name in _Placed._fields}
             placed["ramp_columns"] = backend.asarray(self.ramp_columns, "int64")
-            self._placed[backend, dtype] = _Placed(**placed)
-        return self._placed[backend, dtype]
+            own = self._placed[backend, dtype] = _Placed(**placed)
+        return own
 
     @cached_property
     def _fits_float32(self) -> bool:
@@ -139,9 +140,10 @@ class Scaling:
             lost = np.abs(self.centre - self.centre.astype(np.float32)) * self.rate
         return bool(np.all(lost < 1e-6) and np.all(self.rate < 1e30))
 
-    def _stages(self, rows: Array, backend: Backend, dtype: str) -> _Stages:
-        wide = working_dtype(rows, dtype) if self._fits_float32 else "float64"
-        xp, own, exact = backend.xp, self._on(backend, dtype), self._on(backend, wide)
+    def _stages(self, rows: Array, backend: Backend, dtype: str, own: _Placed) -> _Stages:
+        xp, wide, exact = backend.xp, dtype, own
+        if dtype == "float32" and not (self._fits_float32 and working_dtype(rows, dtype) == dtype):
+            wide, exact = "float64", self._on(backend, "float64")
         linear = backend.asarray(rows, wide) - exact.centre
         linear *= exact.rate
         z = backend.asarray(xp.asinh(linear) if self.squash else linear, dtype) * own.gain
@@ -154,7 +156,7 @@ class Scaling:
     def apply(self, rows: Array, backend: Backend, dtype: str) -> Array:
         """Rows (r, n), on the host or the backend -> the term's inputs (r, n_outputs) on the backend."""
         own = self._on(backend, dtype)
-        _, features, ramps = self._stages(rows, backend, dtype)
+        _, features, ramps = self._stages(rows, backend, dtype, own)
         if ramps is not None:
             features = backend.xp.concat([features, ramps], axis=1)
         features -= own.mean
@@ -166,7 +168,7 @@ class Scaling:
         by_features = self._unmixed(by_outputs, backend, own)
         if not self.squash and not self.has_ramps:
             return by_features * (own.gain * own.rate)
-        stages = self._stages(rows, backend, dtype)
+        stages = self._stages(rows, backend, dtype, own)
         return self._by_z(by_features, stages, backend, own) * self._slope_of_z(stages, backend, dtype)
 
     def pull_back_second(self, rows: Array, first: Array, second: Array, backend: Backend, dtype: str) -> Array:
@@ -185,7 +187,7 @@ class Scaling:
             return second
 
         # Each feature depends on one column, so its own curvature adds to the diagonal alone.
-        stages, by_features = self._stages(rows, backend, dtype), self._unmixed(first, backend, own)
+        stages, by_features = self._stages(rows, backend, dtype, own), self._unmixed(first, backend, own)
         slope, diagonal = self._slope_of_z(stages, backend, dtype), xp.zeros_like(by_features[..., :n])
         if self.squash:
             length = xp.hypot(stages.linear, xp.ones_like(stages.linear))

@@ -14,6 +14,8 @@ from .candidate import Candidate
 
 # A candidate costs time in every prediction, so it must lower the loss by this share.
 _LEAST_GAIN = 0.003
+# Without noise, all of the loss can be gained, and cascades triple the time of a call that is made very often.
+_LEAST_GAIN_IF_EXACT = 0.06
 # Under this many independent rows, a small gain proves nothing, and a candidate with this weight stays anyway.
 _FEW_ROWS, _LARGE_WEIGHT = 1000, 0.2
 _RESAMPLES = 32
@@ -21,12 +23,14 @@ _RESAMPLES = 32
 _OUTLYING = 5.0
 
 
-def blend(candidates: Sequence[Candidate], folds: Folds, *, are_logarithms: bool = False) -> Candidate:
+def blend(
+    candidates: Sequence[Candidate], folds: Folds, *, are_logarithms: bool = False, is_exact: bool = False
+) -> Candidate:
     """The best mean of a regressor's candidates: for each output, weights of 0 or more that sum to 1.
 
     The weights are averaged over resamples of the held-out groups. So on few rows, candidates that can't be told apart
     share the weight, while one that is far worse gets none. Predictions that `are_logarithms` of means are judged
-    as those of counts.
+    as those of counts. `is_exact` says that the targets have no noise.
     """
     held_out, targets = np.stack([candidate.held_out for candidate in candidates], axis=-1), folds.targets[..., None]
     errors = held_out - targets
@@ -49,7 +53,10 @@ def blend(candidates: Sequence[Candidate], folds: Folds, *, are_logarithms: bool
         return float(np.mean(np.log(np.abs(np.einsum("sa,sab,sb->s", weights, grams, weights)) + 1e-300)))
 
     shares = weights_of(list(range(len(candidates)))).mean(axis=0)
-    kept = folds.agreed(_pruned(log_loss_of, _least_gains(candidates, shares, n_rows, nat=2 / n_rows)))
+    least_gains = _least_gains(candidates, shares, n_rows, nat=2 / n_rows)
+    if is_exact:
+        least_gains += _LEAST_GAIN_IF_EXACT * np.array([bool(candidate.history) for candidate in candidates])
+    kept = folds.agreed(_pruned(log_loss_of, least_gains))
     return combined([candidates[i] for i in kept], folds.agreed(weights_of(kept).T))
 
 

@@ -153,10 +153,9 @@ def _error(candidate: Candidate, folds: Folds) -> float:
 
 def _concluded(task: Task, offers: _Offers, plain: Task | None = None) -> Fit:
     """The calibrated blend. `plain` is the task before its targets became components."""
-    folds, model = (
-        offers.folds,
-        blend(offers.candidates, offers.folds, are_logarithms=task.targets.output_map.exponential),
-    )
+    folds, are_logarithms = offers.folds, task.targets.output_map.exponential
+    is_exact = bool(offers.posteriors) and all(one.noise == 0 and not one.is_calibrated for one in offers.posteriors)
+    model = blend(offers.candidates, folds, are_logarithms=are_logarithms, is_exact=is_exact)
     history = model.history or max((candidate.history for candidate in offers.candidates), key=len)
     model = replace(model, terms=merged(model.terms), history=history)
     deviation, standard_errors = None, None

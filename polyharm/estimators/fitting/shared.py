@@ -1,6 +1,5 @@
 """The candidate for many correlated targets on many rows: deep cascades whose outputs share all their features."""
 
-
 from ...training import SGD
 from ..data.splits import Folds
 from .candidate import Candidate

@@ -54,11 +54,13 @@ class OutputMap:
         return {}
 
     def _on(self, backend: Backend, dtype: str) -> tuple[Array, Array]:
-        """The scale, times the basis if there is one, and the offset."""
-        if (backend, dtype) not in self._placed:
-            linear = self.scale if self.basis is None else self.basis * self.scale
-            self._placed[backend, dtype] = backend.asarray(linear, dtype), backend.asarray(self.offset, dtype)
-        return self._placed[backend, dtype]
+        """The scale (1, s), or that times the basis, and the offset (1, s)."""
+        own = self._placed.get((backend, dtype))
+        if own is None:
+            linear = self.scale[None] if self.basis is None else self.basis * self.scale
+            own = backend.asarray(linear, dtype), backend.asarray(self.offset[None], dtype)
+            self._placed[backend, dtype] = own
+        return own
 
     def apply(self, sums: Array, backend: Backend, dtype: str) -> Array:
         """Sums (r, m) -> outputs (r, s)."""

@@ -144,7 +144,7 @@ class Predictor:
             kept = backend.asarray(rows, working_dtype(rows, "float32"), copy=True)
             if columns.is_plain:
                 outputs, through_terms = self._vjp_of_matrix(kept)
-                if self._is_finite(outputs):
+                if self.backend.all_finite(outputs):
                     return outputs, through_terms
             columns.require_usable(rows)
             outputs, through_terms = self._vjp_of_matrix(columns.encode(kept))
@@ -220,7 +220,7 @@ class Predictor:
             if columns.is_plain:
                 # A gap or an infinity always reaches the result, which is smaller to check.
                 result = self._joined(rows, function, width)
-                if self._is_finite(result):
+                if self.backend.all_finite(result):
                     return result
                 columns.require_usable(rows)
             result = self._joined(rows, of_values, width)
@@ -232,6 +232,8 @@ class Predictor:
         most_rows = max(min(_FEWEST_CHUNK_ROWS, self._chunk_rows), self._chunk_rows // width)
         if n_rows >= 32 and n_rows * self._row_cost >= 2 * backend.least_parallel_cost:
             most_rows = min(most_rows, (n_rows + 1) // 2)  # two halves on two threads beat one chunk
+        if n_rows <= min(most_rows, _SCATTERED_ROWS):
+            return function(rows)
         pieces = spans(n_rows, most_rows)
         cost = width * self._row_cost * pieces[0].stop
 
@@ -247,12 +249,8 @@ class Predictor:
         terms = [*self.terms, *(self.deviation.own_terms if self.deviation else ())]
         return any(isinstance(term.function, PatchSpline) for term in terms)
 
-    def _is_finite(self, result: Array) -> bool:
-        xp = self.backend.xp
-        return bool(xp.all(xp.isfinite(result)))
-
     def _require_finite(self, result: Array, rows: Array) -> None:
-        if not self._is_finite(result):
+        if not self.backend.all_finite(result):
             self.columns.require_usable(rows)
             raise ValueError("X has values so far beyond the training data that they overflow. Check their units.")
 
