@@ -24,6 +24,7 @@ def test_solution_inverse_and_determinant(backend, rng, count, order, dtype, tol
             right = rng.standard_normal((count, order, columns)).astype(dtype)
             given_right = backend.asarray(right, dtype, copy=True)
             assert_close(solve(given_right), np.linalg.solve(shifted, right), tolerance)
+            assert_close(solve.energies(given_right), np.sum(right * np.linalg.solve(shifted, right), 1), tolerance)
             np.testing.assert_array_equal(backend.to_host(given_right), right)
         assert_close(solve.inverse(), np.linalg.inv(shifted), tolerance)
         assert_close(solve.log_determinant(), np.linalg.slogdet(shifted).logabsdet, tolerance)

@@ -4,10 +4,10 @@ NumPy and SciPy each bundle a BLAS, and the idle threads of one spin against the
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
@@ -98,6 +98,11 @@ def single_threaded_blas() -> Iterator[None]:
             for library, limit in own_limits.items():
                 library.set_num_threads(limit)
             _own_allowance.reset(token)
+
+
+def single_threaded_host_blas() -> AbstractContextManager[Any]:
+    """Holds only the libraries with threads of their own, as NumPy's and SciPy's have. torch's use OpenMP."""
+    return _process_wide_limit.held()
 
 
 def spare_threads() -> int:

@@ -25,6 +25,10 @@ class Cholesky:
         except np.linalg.LinAlgError:
             return right * math.nan
 
+    def energies(self, right: Any) -> Any:
+        """bᵀ A⁻¹ b for each column b of `right` (c, n, m), as (c, m)."""
+        return self.xp.sum(right * self(right), axis=1)
+
     def factor_diagonals(self) -> Any:
         """The diagonal of each L in A = LLᵀ, (c, n). It holds NaN where A is not positive definite."""
         diagonals = []

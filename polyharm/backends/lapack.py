@@ -7,6 +7,7 @@ compiled code by `scipy.linalg.cython_lapack`, and ctypes gives the lock up whil
 import ctypes
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cython_lapack, lapack
@@ -17,33 +18,40 @@ _name_of_capsule = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCaps
 _address_in_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
-_Integer = ctypes.POINTER(ctypes.c_int)
-# The triangle, the order, the matrix, its leading dimension, and the status.
-_InPlaceRoutine = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _Integer, ctypes.c_void_p, _Integer, _Integer)
 
 
 @cache
-def _routine(name: str) -> Callable[..., None]:
-    capsule = cython_lapack.__pyx_capi__[name]
-    return _InPlaceRoutine(_address_in_capsule(capsule, _name_of_capsule(capsule)))
+def _routine(name: str, dtype: np.dtype) -> Callable[..., None]:
+    capsule = cython_lapack.__pyx_capi__[{"float32": "s", "float64": "d"}[dtype.name] + name]
+    return ctypes.CFUNCTYPE(None)(_address_in_capsule(capsule, _name_of_capsule(capsule)))
+
+
+def _call(name: str, dtype: np.dtype, *arguments: bytes | int | np.ndarray) -> bool:
+    """Call a routine on contiguous arrays, which it reads in Fortran order. Returns whether it succeeded."""
+
+    def pointer(argument: bytes | int | np.ndarray) -> Any:
+        if isinstance(argument, np.ndarray):
+            return ctypes.c_void_p(argument.ctypes.data)
+        return ctypes.byref(ctypes.c_int(argument)) if isinstance(argument, int) else argument
+
+    status = ctypes.c_int()
+    _routine(name, dtype)(*map(pointer, arguments), ctypes.byref(status))
+    return status.value == 0
 
 
 def _in_place(name: str, matrices: np.ndarray) -> None:
     """Apply a routine to the upper triangle of each C-contiguous matrix. One that it fails on becomes NaN."""
-    routine = _routine({"float32": "s", "float64": "d"}[matrices.dtype.name] + name)
-    order, status, first = ctypes.c_int(matrices.shape[-1]), ctypes.c_int(), matrices.ctypes.data
-    for position in range(len(matrices)):
-        # LAPACK reads in Fortran order, so this is its lower triangle.
-        routine(b"L", order, first + position * matrices.strides[0], order, status)
-        if status.value:
-            matrices[position] = np.nan
+    order = matrices.shape[-1]
+    for matrix in matrices:
+        if not _call(name, matrix.dtype, b"L", order, matrix, order):
+            matrix[...] = np.nan
 
 
 class LapackCholesky(Cholesky):
     """Factorises symmetric matrices (c, n, n) + shift I. With `overwrite`, their memory may be used for it."""
 
     def __init__(self, matrices: np.ndarray, shift: np.ndarray, *, overwrite: bool) -> None:
-        matrices = np.require(matrices, requirements="CAW") if overwrite else matrices.copy(order="C")
+        matrices = np.require(matrices, requirements=["C", "A", "W"]) if overwrite else matrices.copy(order="C")
         super().__init__(np, matrices)
         count, order, _ = matrices.shape
         diagonals = matrices.reshape(count, order * order)[:, :: order + 1]
@@ -56,6 +64,15 @@ class LapackCholesky(Cholesky):
         for i, factor in enumerate(self.matrices):
             solution[i], _ = potrs(factor.T, right[i], lower=True)
         return solution
+
+    def energies(self, right: np.ndarray) -> np.ndarray:
+        order, n_columns = self.matrices.shape[-1], right.shape[-1]
+        if right.shape[:2] != self.matrices.shape[:2]:  # LAPACK would read past their end
+            raise ValueError(f"Matrices of shape {self.matrices.shape} can't be solved for {right.shape}.")
+        halves = np.array(right.mT, dtype=self.matrices.dtype, order="C")
+        for factor, half in zip(self.matrices, halves, strict=True):
+            _call("trtrs", factor.dtype, b"L", b"N", b"N", order, n_columns, factor, order, half, order)
+        return np.vecdot(halves, halves)
 
     def factor_diagonals(self) -> np.ndarray:
         return np.linalg.diagonal(self.matrices)

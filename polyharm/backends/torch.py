@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ..errors import BackendError
+from .blas import single_threaded_host_blas
 from .cholesky import Cholesky
 from .generic import Array, Backend
 from .gpu import GpuSizes, require_working
@@ -56,7 +57,9 @@ class TorchBackend(Backend):
     @contextmanager
     def scope(self, *, own_threads: bool = False) -> Iterator[None]:
         keep_room()
-        with full_precision.held(), self._without_autocast():
+        # Between torch's calls a fit uses SciPy, whose idle threads would spin against torch's.
+        host_threads = single_threaded_host_blas() if own_threads and self.device.type == "cpu" else nullcontext()
+        with full_precision.held(), self._without_autocast(), host_threads:
             yield
 
     def _without_autocast(self) -> AbstractContextManager[Any]:
@@ -112,6 +115,9 @@ class TorchCholesky(Cholesky):
     def __call__(self, right: torch.Tensor) -> torch.Tensor:
         half = torch.linalg.solve_triangular(self.matrices, right, upper=False)
         return torch.linalg.solve_triangular(self.matrices.mT, half, upper=True)
+
+    def energies(self, right: torch.Tensor) -> torch.Tensor:
+        return torch.linalg.solve_triangular(self.matrices, right, upper=False).square().sum(dim=1)
 
     def factor_diagonals(self) -> torch.Tensor:
         return torch.linalg.diagonal(self.matrices)

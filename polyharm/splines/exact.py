@@ -16,6 +16,8 @@ from .system import System, process_of
 
 #: Fewer rows than this would leave a triangular solve waiting for memory.
 _LEAST_SOLVED_ROWS = 256
+# On fewer points, NumPy's and SciPy's BLAS threads lose more by spinning against each other than they gain.
+_POINTS_FOR_BLAS_THREADS = 2500
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +84,7 @@ def solve_exact(
     samples: Samples, metric: np.ndarray, kernel: RadialKernel, degree: int, backend: Backend
 ) -> ExactSpline:
     """The spline for samples that have no repeats."""
-    with backend.scope():
+    with backend.scope(own_threads=len(samples.points) < _POINTS_FOR_BLAS_THREADS):
         points, values, smoothing = samples.stacked(np.arange(len(samples.points))[None], backend)
         spread = backend.asarray(spread_of(samples.values), "float64")
         solution = solve_closely(Basis(points, kernel, degree, backend), smoothing, values, spread)

@@ -92,7 +92,7 @@ def fit_spline(
     given = None if kernel == "auto" else kernel_named(kernel)
     _read_degree(degree, given or KERNELS["linear"], len(metric), most_monomials)  # refuses before any search
 
-    with backend.scope():
+    with backend.scope(own_threads=True):
         kernel, factors = choose_kernel_and_metric(samples, given, degree, factor, learns_metric, backend)
         if learns_metric:
             rows, metric = read_samples(points, values, looseness, factors)

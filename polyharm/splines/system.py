@@ -155,7 +155,7 @@ class System:
         polynomial = monomials @ self._polynomials.mixing
         prior = basis.peak[..., 0] + xp.vecdot(polynomial, polynomial @ self._core - 2.0 * (kernels @ self._dual))
         covariance = self._without_polynomials(kernels.mT - self._pushed @ polynomial.mT)
-        explained = xp.sum(covariance * self._solve(covariance), axis=1)
+        explained = self._solve.energies(covariance)
         # Points on a line say nothing of the slope across it, which is then taken to be as large as any other.
         unknown = monomials @ self._polynomials.unknown
         return xp.abs(prior - explained) + xp.min(basis.magnitudes, axis=1) * xp.vecdot(unknown, unknown)

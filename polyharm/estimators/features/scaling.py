@@ -13,11 +13,11 @@ _EXACT_IN_FLOAT32 = ("float32", "float16", "bool", "int8", "int16")
 
 def working_dtype(data: Array, dtype: str) -> str:
     """The dtype to subtract centres in, so that an offset like a timestamp's swamps nothing."""
-    return dtype if _is_exact_in_float32(type(data.dtype), data.dtype) else "float64"
+    return dtype if _is_exact_in_float32(data.dtype.__class__, data.dtype) else "float64"
 
 
 @cache
-def _is_exact_in_float32(library: type, dtype: Any) -> bool:
+def _is_exact_in_float32(library: Any, dtype: Any) -> bool:
     """Printing a dtype is slow. The library comes first in the key, so two libraries' dtypes are never compared."""
     return str(dtype).endswith(_EXACT_IN_FLOAT32)
 

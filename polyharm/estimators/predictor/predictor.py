@@ -123,7 +123,8 @@ class Predictor:
                 of_sums = of_sums * backend.xp.sqrt(self._exponentials(part, "float64"))
             return backend.asarray(self.output_map.deviations(of_sums, backend), dtype)
 
-        return self._over_chunks(rows, chunk, width=4)
+        with backend.scope(own_threads=True):  # products and solves take turns, in two libraries' threads
+            return self._over_chunks(rows, chunk, width=4)
 
     def quantiles(self, rows: Array, levels: np.ndarray) -> Array:
         """A regressor's quantiles (r, s, q) at `levels` (q,) between 0 and 1."""

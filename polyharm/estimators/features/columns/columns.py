@@ -65,11 +65,6 @@ class Columns:
         return values if len(self.used) == self.count else values[:, self.used]
 
     @cached_property
-    def is_measurement(self) -> np.ndarray:
-        """(width,): whether each of the matrix's columns is a number, a time or a duration, as the user gave it."""
-        return self._values_of_kinds("number", "date", "duration")
-
-    @cached_property
     def slope_columns(self) -> np.ndarray:
         """(count,): the matrix's column whose derivative is that by each of the user's, or −1 if there is none."""
         smooth, found = np.flatnonzero(self._values_of_kinds("number", "duration")), np.full(self.count, -1)
