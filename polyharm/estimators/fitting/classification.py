@@ -25,16 +25,17 @@ def fit_classification(task: Task) -> Fit:
     if not folds.n_held:
         return fit_one_cascade(task)
     candidates = mini_batch_candidates(task, folds)
-    candidates.append(_linear(task, folds, candidates[0]))
+    if _linear_may_pay(task, folds, candidates[0]):
+        candidates.append(linear_candidate(task, folds))
     return concluded(task.with_loss(CrossEntropy()), folds, blend_logits(candidates, folds))  # they give logits
 
 
-def _linear(task: Task, folds: Folds, cascades: Candidate) -> Candidate:
-    """Logistic regression. Where that is costly, one on a small sample stands in, unless it comes near the cascades."""
+def _linear_may_pay(task: Task, folds: Folds, cascades: Candidate) -> bool:
+    """Where logistic regression is costly, one on a small sample shows first whether it has a chance."""
     n_rows = min(task.data.total_rows(), usual_sample_size(task, folds))
     if n_rows < 4 * _TRIAL_ROWS or task.data.X.shape[1] * task.n_outputs < _COSTLY_SLOPES:
-        return linear_candidate(task, folds)
+        return True
     trial = linear_candidate(task, folds, _TRIAL_ROWS)
     trial_loss, rival_loss = (fit_logits([one.held_out], folds).loss for one in (trial, cascades))
     hopeless = _HOPELESS_IF_PROJECTED if cascades.settings["projection"] else _HOPELESS
-    return linear_candidate(task, folds) if folds.agreed(trial_loss < hopeless * rival_loss) else trial
+    return folds.agreed(trial_loss < hopeless * rival_loss)
