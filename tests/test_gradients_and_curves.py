@@ -43,6 +43,14 @@ def test_a_wrong_sign_or_unit_is_named_and_does_little_harm(factor):
     assert error(model.predict(pd.DataFrame(NEW, columns=frame.columns)), simulate(NEW)) < 0.05
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_right_gradients_of_a_wave_that_the_values_miss_get_no_warning(rng):
+    rows = rng.random((50, 3))
+    values = 4 * rows[:, 0] + np.sin(30 * rows[:, 1])
+    slopes = np.c_[np.full(50, 4), 30 * np.cos(30 * rows[:, 1]), np.zeros(50)]
+    assert fit(rows, values, gradients=slopes, options=QUICK).score(rows, values) > 0.5
+
+
 @pytest.mark.parametrize(
     ("gradients", "options", "message"),
     [

@@ -10,8 +10,8 @@ _CHECKED_ROWS, _LEAST_KNOWN = 500, 5
 # Values that the spline can't predict better than this say nothing about slopes.
 _MOST_ERROR = 0.75
 # A column must move the targets by this many of the spline's errors, over its range, to be seen, and to be
-# impossible to miss.
-_LEAST_EFFECT, _UNMISSABLE_EFFECT = 1.5, 12.0
+# impossible to miss. A wave of six periods that the spline takes for noise has the second effect.
+_LEAST_EFFECT, _UNMISSABLE_EFFECT = 1.5, 40.0
 # The implied slopes may be this many times the given ones, or their share.
 _MOST_RATIO = 3.0
 
