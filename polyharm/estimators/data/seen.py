@@ -34,8 +34,7 @@ class Seen:
         """The record after training on some of the rows. None if it can no longer tell."""
         if keys.labelled != self.labelled:
             return None
-        own = np.unique(keys.own[trained])[: _MOST_KEYS + 1]
-        merged = np.union1d(self.keys, data.joined(own))
+        merged = _least_distinct(np.r_[self.keys, data.joined(_least_distinct(keys.own[trained]))])
         limit = min(self.limit, int(merged[_MOST_KEYS])) if len(merged) > _MOST_KEYS else self.limit
         return Seen(merged[merged < limit], limit, self.labelled)
 
@@ -47,3 +46,11 @@ class Seen:
         if not keys.labelled:
             return ~suspect
         return ~np.isin(keys.group, data.joined(np.unique(keys.group[suspect])))
+
+
+def _least_distinct(keys: np.ndarray) -> np.ndarray:
+    """One more than are kept, in order. `np.unique` would build a hash set, of many times the keys' size."""
+    ordered = np.sort(keys)
+    is_first = np.ones(len(ordered), dtype=bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_first][: _MOST_KEYS + 1].copy()
