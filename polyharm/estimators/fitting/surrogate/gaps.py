@@ -1,7 +1,5 @@
 """What held-out runs can't show: the error between the lines of a survey, or the levels of a grid."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ...calibration.process import Posterior
@@ -49,16 +47,21 @@ def level_between_levels(kriging: Kriging, points: np.ndarray) -> float:
     return max(factors, default=0.0)
 
 
-def _without_levels(kriging: Kriging, points: np.ndarray) -> Iterator[np.ndarray]:
+def _without_levels(kriging: Kriging, points: np.ndarray) -> list[np.ndarray]:
     """For each column of the spline's `points` (k, n): the mean squared error and variance at left-out inner levels.
 
     On a grid, a run shares each coordinate with others, and is predicted far better than a row between the levels.
     """
-    for column in points.T[:_MOST_GRID_COLUMNS]:
+    sets, columns_of_sets = [], []
+    for number, column in enumerate(points.T[:_MOST_GRID_COLUMNS]):
         levels = np.unique(column, return_inverse=True)[1]
         inner = np.arange(1, levels.max())
-        tried = inner[:: max(1, len(inner) // _LEVELS_TRIED)]
-        sets = [np.flatnonzero(levels == level) for level in tried]
-        found = [kriging.without(runs) for runs in sets if len(runs) <= _MOST_RUNS_OF_A_LEVEL]
-        if found:
-            yield np.mean(found, axis=0)
+        for level in inner[:: max(1, len(inner) // _LEVELS_TRIED)]:
+            runs = np.flatnonzero(levels == level)
+            if len(runs) <= _MOST_RUNS_OF_A_LEVEL:
+                sets.append(runs)
+                columns_of_sets.append(number)
+    if not sets:
+        return []
+    found, owners = kriging.without(sets), np.array(columns_of_sets)
+    return [found[owners == number].mean(axis=0) for number in np.unique(owners)]

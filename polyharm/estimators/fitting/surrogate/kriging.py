@@ -27,11 +27,8 @@ class Kriging:
         self.runs, self.setting, self.n_points = runs, setting, n_points
         self._unit_points = unit_points
         likelihood = setting.likelihood(observations(runs, unit_points, np.arange(n_points)))
-        self._system, self.amplitude, self.is_solved = (
-            likelihood.system,
-            likelihood.amplitude,
-            likelihood.deviance < np.inf,
-        )
+        self._system, self._radial = likelihood.system, likelihood.radial
+        self.amplitude, self.is_solved = likelihood.amplitude, likelihood.deviance < np.inf
 
     def term(self, scaling: Scaling, values: Array) -> SplineTerm:
         """The spline of `values`, which have a row for every run. `scaling` is the setting's geometry."""
@@ -85,15 +82,12 @@ class Kriging:
             residuals[members] = inverse @ radial[members]
         return residuals
 
-    def without(self, members: np.ndarray) -> tuple[float, float]:
-        """The mean squared error and the mean variance at some points, were they all left out together."""
-        inverse = self._inverse_of_blocks(members[None])[0]
-        errors = inverse @ self._own_radial[members]
-        return float(np.mean(errors**2)), float(np.mean(np.diagonal(inverse)))
-
-    @cached_property
-    def _own_radial(self) -> np.ndarray:
-        return self.runs.backend.to_host(self._system.solve(self.runs.Y[None, : self.n_points, :]).radial)[0]
+    def without(self, sets: list[np.ndarray]) -> np.ndarray:
+        """(sets, 2): the mean squared error and the mean variance at each set of points, were it left out whole."""
+        radial, means = self.runs.backend.to_host(self._radial)[0], []
+        for members, (inverse,) in zip(sets, self._inverses_of_blocks([one[None] for one in sets]), strict=True):
+            means.append((np.mean((inverse @ radial[members]) ** 2), np.mean(np.diagonal(inverse))))
+        return np.array(means)
 
     @cached_property
     def _inverse_blocks(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -102,13 +96,15 @@ class Kriging:
         order = np.argsort(groups, kind="stable")
         sizes = np.bincount(groups)[groups[order]]
         by_size = [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
-        return [(members, self._inverse_of_blocks(members)) for members in by_size]
+        return list(zip(by_size, self._inverses_of_blocks(by_size), strict=True))
 
-    @cached_property
-    def _flat_inverse(self) -> Array:
-        return self.runs.backend.xp.reshape(self._system.projected_inverse(), (-1,))
-
-    def _inverse_of_blocks(self, members: np.ndarray) -> np.ndarray:
-        backend, entries = self.runs.backend, members[:, :, None] * self.n_points + members[:, None, :]
-        blocks = backend.to_host(backend.take_rows(self._flat_inverse, entries.ravel())).reshape(entries.shape)
-        return np.linalg.pinv(blocks, hermitian=True)
+    def _inverses_of_blocks(self, stacks: list[np.ndarray]) -> list[np.ndarray]:
+        """For each stack (g, size) of sets of points, the inverses of their blocks of the system's inverse."""
+        backend = self.runs.backend
+        flat = backend.xp.reshape(self._system.projected_inverse(), (-1,))  # too large to keep
+        inverses = []
+        for members in stacks:
+            entries = members[:, :, None] * self.n_points + members[:, None, :]
+            blocks = backend.to_host(backend.take_rows(flat, entries.ravel())).reshape(entries.shape)
+            inverses.append(np.linalg.pinv(blocks, hermitian=True))
+        return inverses
