@@ -3,7 +3,6 @@
 import json
 import pickle
 import pickletools
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ from polyharm.records.cascades import cascade_from, cascade_record
 from polyharm.testing import assert_close
 
 from .cases import cases, regression
+from .memory import peak_bytes
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1"
 C = np.array([[0.0, 1], [1, 0], [-1, -1]])
@@ -121,11 +121,8 @@ def test_a_damaged_record_is_refused_in_little_memory(position, path, value):
     else:
         damaged[name] = value
 
-    tracemalloc.start()
-    try:
+    def attempt():
         with pytest.raises(ValueError, match=r"\w"):
             cascade_from(records, ph.get_backend("numpy"))
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert peak < 2**20
+
+    assert peak_bytes(attempt) < 2**20

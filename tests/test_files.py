@@ -15,7 +15,7 @@ import safetensors.numpy
 import polyharm as ph
 from polyharm.records.container import read_tree, write_tree
 
-from .test_step import peak_bytes
+from .memory import peak_bytes
 from .test_storage import FRAME, NAMES, fitted_estimators
 
 CASCADE = ph.Cascade.from_widths([3, 2, 1])

@@ -1,6 +1,5 @@
 """`fit(..., gradients=)`, and many correlated targets."""
 
-import tracemalloc
 import warnings
 
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 import polyharm as ph
 from polyharm.testing import assert_close
 
+from .memory import peak_bytes
 from .test_surrogate import NEW, X, coverage, error, fit, gradients_of, simulate, y
 
 FEW, G = slice(0, 25), gradients_of(X)
@@ -100,12 +100,8 @@ def test_a_curve_in_small_units_is_not_lost_beside_one_in_large():
 
 
 def test_10_000_outputs_take_memory_that_follows_the_data():
-    targets = curves(X, 10_000)
-    tracemalloc.start()
-    model = fit(X, targets, options=QUICK)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 12 * targets.nbytes
+    targets, model = curves(X, 10_000), ph.CascadeRegressor(random_state=0, **QUICK)
+    assert peak_bytes(lambda: model.fit(X, targets)) < 12 * targets.nbytes
     assert error(model.predict(NEW[:50]), curves(NEW[:50], 10_000)) < 0.05
 
 

@@ -15,7 +15,7 @@ from polyharm.training.samplers import BlockShuffled
 
 from . import ranks
 from .cases import flat, regression
-from .test_step import peak_bytes
+from .memory import peak_bytes
 
 
 def test_a_file_sorted_by_class_gives_mixed_batches_from_long_reads():

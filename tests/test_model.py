@@ -1,4 +1,3 @@
-import tracemalloc
 from unittest import mock
 
 import numpy as np
@@ -16,6 +15,7 @@ from polyharm.model.stage import Stage
 from polyharm.testing import TOLERANCE, assert_close, check_input_derivatives, check_value_derivatives
 
 from .cases import PATHS, cases, dtypes, flat, octahedron_path, seeds
+from .memory import peak_bytes
 from .oracle import Layer, Oracle
 
 
@@ -168,11 +168,7 @@ def test_chunks_keep_to_the_memory_limit_at_a_gpus_sizes(method, widths, outputs
     monkeypatch.setattr(numpy, "least_parallel_cost", np.inf)
     monkeypatch.setattr(numpy, "memory_limit", limit)
     call = getattr(ph.Cascade.from_widths(widths, outputs=outputs, dtype="float64", backend=numpy), method)
-    tracemalloc.start()
-    result = call(X)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak - result.nbytes < limit
+    assert peak_bytes(lambda: call(X)) - call(X).nbytes < limit
 
 
 def test_a_kernel_works_in_its_arguments_scope(backend):

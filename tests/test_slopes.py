@@ -12,7 +12,8 @@ from polyharm.training.schedules import AdaptiveAlpha
 from polyharm.training.solvers import SOLVERS
 
 from .cases import flat
-from .test_step import peak_bytes, started
+from .memory import peak_bytes
+from .test_step import started
 
 
 def waves(n_rows, n_outputs=2, seed=0):

@@ -1,4 +1,3 @@
-import tracemalloc
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,12 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import polyharm as ph
+from polyharm.backends import heap
 from polyharm.testing import TOLERANCE, assert_close, check_optimality, value_jacobian
 from polyharm.training import State
 from polyharm.training.schedules import AdaptiveAlpha, Constant, RobbinsMonro, ScheduledAlpha
 from polyharm.training.solvers import SOLVERS
 
 from .cases import cases, flat, regression
+from .memory import peak_bytes
 from .oracle import Oracle
 
 alphas = st.sampled_from([0.3, 2.0, 200.0])
@@ -195,13 +196,9 @@ def test_the_solver_follows_the_shape_and_the_limit(widths, rows, limit, expecte
     assert report.solver.name == expected
 
 
-def peak_bytes(function):
-    tracemalloc.start()
-    try:
-        function()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+def test_a_peak_does_not_count_the_heaps_room(monkeypatch):
+    monkeypatch.setattr(heap._room, "next_renewal", 0.0)
+    assert 2**20 <= peak_bytes(lambda: (heap.keep_room(), np.empty(2**20, np.uint8))) < 2**21
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

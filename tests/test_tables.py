@@ -18,7 +18,7 @@ from polyharm.testing import assert_close
 from polyharm.training.processes import ALONE
 
 from .cases import read_only, regression
-from .test_step import peak_bytes
+from .memory import peak_bytes
 
 SMALL = {"n_points": 20, "hidden_widths": (8,), "max_epochs": 12, "scaling": "robust", "random_state": 0}
 NUMPY = ph.get_backend("numpy")

@@ -3,11 +3,9 @@
 import subprocess
 import sys
 import tempfile
-import tracemalloc
 import warnings
 from functools import cache, partial
 from pathlib import Path
-from unittest import mock
 
 import joblib
 import numpy as np
@@ -17,10 +15,10 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.neural_network import MLPClassifier
 
 import polyharm as ph
-from polyharm.backends import heap
 from polyharm.training.losses import LOSSES
 from tests.oracle import Oracle
 
+from ..memory import peak_bytes
 from . import features_of_models
 from .peers import error, fit_cascade, fit_mlp, on
 from .timing import duration, print_header, print_row, side_by_side
@@ -216,15 +214,6 @@ FEATURES = {
 }
 
 
-def peak_megabytes(function):
-    with mock.patch.object(heap, "_ROOM_BYTES", heap._BLOCK_BYTES):  # that room is allocated, but never touched
-        tracemalloc.start()
-        function()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    return peak / 1e6
-
-
 def measure(name, feature, size):
     """Our time, our speed-up on each backend, and our peak memory; None where there is nothing to measure."""
     (on_numpy, peer), (on_torch, _) = feature("numpy", size), feature("torch", size)
@@ -233,7 +222,7 @@ def measure(name, feature, size):
     theirs, *ours = side_by_side(*calls, seconds=0.3, rounds=1 if is_slow else 3, warm=not is_slow)
     ratios = [f"{ratio:.{1 if ratio > 0.095 else 2}f}" for ratio in theirs / np.array(ours)]
     ratios = [None] * (not on_numpy) + [f"**{ratio}**" if float(ratio) < 1 else ratio for ratio in ratios]
-    memory = f"{peak_megabytes(on_numpy):.0f}" if on_numpy and name != "import" else None
+    memory = f"{peak_bytes(on_numpy) / 1e6:.0f}" if on_numpy and name != "import" else None
     return f"{size:,}" if size else None, duration(ours[0]), *ratios, memory
 
 
