@@ -205,5 +205,6 @@ def test_effort_buys_work_and_accuracy(rng):
     X = rng.standard_normal((3000, 3))
     y = np.sin(2 * X[:, 0]) * np.cos(2 * X[:, 1]) + 0.02 * rng.standard_normal(3000)
     quick, usual = (regressor(effort=effort).fit(X[:1500], y[:1500]) for effort in (0.1, 1))
-    assert quick.history_[-1]["step"] < usual.history_[-1]["step"] / 2
+    quick_steps, usual_steps = (one.history_[-1]["step"] * one.settings_["members"] for one in (quick, usual))
+    assert quick_steps < usual_steps / 2
     assert rms(usual.predict(X[1500:]) - y[1500:]) < rms(quick.predict(X[1500:]) - y[1500:])

@@ -176,6 +176,20 @@ class Backend:
         """(..., n, r) -> (..., 1, r)."""
         return self.xp.sum(x, axis=-2, keepdims=True)
 
+    def column_dots(self, a: Array, b: Array) -> Array:
+        """The `column_sums` of a * b."""
+        return self.column_sums(a * b)
+
+    def sums_by_bin(self, values: Array, bins: Array, n_bins: int) -> Array:
+        """Sums (m, n_bins) of float64 `values` (m, r). Each row counts once in each of its int64 `bins` (r, w)."""
+        # Sorting gives the same sums in every run, which a GPU's atomic additions would not.
+        xp, listed = self.xp, self.xp.reshape(bins, (-1,))
+        order = xp.argsort(listed)
+        running = xp.cumulative_sum(xp.take(values, order // bins.shape[1], axis=1), axis=1, include_initial=True)
+        bounds = xp.searchsorted(xp.take(listed, order), xp.arange(n_bins + 1, dtype=xp.int64, device=self.device))
+        at_bounds = xp.take(running, bounds, axis=1)
+        return at_bounds[:, 1:] - at_bounds[:, :-1]
+
     def product(self, matrices: Array, x: Array) -> Array:
         """`matrices` @ `x`, with (c, m, k) @ (k, r) as one product."""
         if x.ndim == 3 or matrices.ndim == 2 or matrices.shape[0] == 1:

@@ -75,12 +75,22 @@ class NumPyBackend(Backend):
     def column_sums(self, x: Array) -> Array:
         return np.add.reduce(x, axis=-2, keepdims=True)
 
+    def column_dots(self, a: Array, b: Array) -> Array:
+        return np.einsum("...nr,...nr->...r", a, b)[..., None, :]
+
+    def sums_by_bin(self, values: Array, bins: Array, n_bins: int) -> Array:
+        return np.stack([np.bincount(bins.ravel(), np.repeat(one, bins.shape[1]), n_bins) for one in values])
+
     def product(self, matrices: Array, x: Array) -> Array:
         if x.ndim == 3 or matrices.ndim == 2:
             return matrices @ x
         # gemm repacks all of x, which costs more than a few gemv passes over it.
         if x.size > 2**17 and matrices.shape[0] * matrices.shape[1] <= 4:
             return (matrices[:, :, None, :] @ x)[:, :, 0, :]
+        if x.size > 2**16 and x.flags.f_contiguous and matrices.shape[0] * matrices.shape[1] <= 64:
+            # OpenBLAS packs a thin product's operands twice as fast this way round.
+            by_row = x.T @ matrices.reshape(-1, x.shape[0]).T
+            return np.ascontiguousarray(by_row.T).reshape(*matrices.shape[:2], -1)
         return super().product(matrices, x)
 
     def inner(self, a: Array, b: Array) -> Array:

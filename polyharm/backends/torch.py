@@ -95,6 +95,12 @@ class TorchBackend(Backend):
     def column_sums(self, x: Array) -> Array:
         return x.sum(-2, keepdim=True)
 
+    def sums_by_bin(self, values: Array, bins: Array, n_bins: int) -> Array:
+        if self.device.type != "cpu":
+            return super().sums_by_bin(values, bins, n_bins)
+        repeated = values[..., None].expand(-1, *bins.shape).flatten(1)
+        return values.new_zeros((len(values), n_bins)).scatter_add_(1, bins.flatten().expand_as(repeated), repeated)
+
     def add_product(self, total: Array, a: Array, b: Array) -> Array:
         return total.addcmul_(a, b)
 

@@ -5,6 +5,7 @@ The numbers were chosen on validation rows of the development data in docs/bench
 
 import math
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -187,9 +188,23 @@ def ratio_for(unexplained: float, n_outputs: int) -> float:
     return min(max(1.5 * unexplained, 0.05), 2.0 if n_outputs <= 3 else 0.3)
 
 
+class _Haste(NamedTuple):
+    """How many steps, and at least how many epochs, a run waits for a gain. The rest is as in `EarlyStopping`."""
+
+    steps: int
+    least_epochs: int
+    slowdown: float
+    min_gain: float
+
+
+_THOROUGH, _HASTY = _Haste(24, 3, 0.6, 0.002), _Haste(16, 2, 0.5, 0.005)
+
+
 def stopping(steps_in_epoch: int, batch_size: int, config: Config) -> EarlyStopping:
     """Short epochs get more patience, and slow down more gently."""
-    usual = max(3, 24 // steps_in_epoch) if batch_size < _LARGE_BATCH else 2
+    # What one of several members would still gain is mostly lost in their mean. Adam's gains come late.
+    haste = _HASTY if config.members > 2 and config.optimizer is None else _THOROUGH
+    usual = max(haste.least_epochs, haste.steps // steps_in_epoch) if batch_size < _LARGE_BATCH else 2
     patience = max(2, config.least_patience, round(usual * min(config.effort, 4) ** 0.4))
-    slowdown = 0.6 ** min(1, 3 / patience)
-    return EarlyStopping(patience if config.early_stopping else 2**31, slowdown=slowdown, min_gain=0.002)
+    slowdown = haste.slowdown ** min(1, 3 / patience)
+    return EarlyStopping(patience if config.early_stopping else 2**31, slowdown=slowdown, min_gain=haste.min_gain)

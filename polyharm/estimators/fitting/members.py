@@ -1,4 +1,4 @@
-"""Mini-batch candidates: the mean of a cascade for each fold, trained side by side."""
+"""Mini-batch candidates: the mean of a cascade for each fold, trained side by side, and trees on what they leave."""
 
 from dataclasses import replace
 from functools import partial
@@ -16,6 +16,7 @@ from .pilots import explore
 from .side_by_side import SideBySide
 from .task import Task
 from .trained import Start, Trained, best_so_far
+from .trees import with_trees
 
 # On fewer held-out rows, a member's best epoch is a fluke that would flatter it, so its last one is used.
 _LEAST_ROWS_TO_PICK = 40
@@ -45,7 +46,11 @@ def _mean_of(members: list[Trained], task: Task, folds: Folds, name: str) -> Can
     settings = first.reported_settings() | {"members": len(members)}
     history, cascade = first.result.history, first.result.cascade
     optimism = len(members) + 1.0  # each member's best epoch, and the pilots' choices
-    return Candidate(tuple(terms), held_out, settings, history, name, cascade, optimism)
+    mean = Candidate(tuple(terms), held_out, settings, history, name, cascade, optimism)
+    try:
+        return with_trees(mean, members, task, folds)
+    except KeyboardInterrupt:
+        give_up(task, folds.only(0), best_so_far([first]))
 
 
 def _trained_members(task: Task, folds: Folds) -> list[Trained]:

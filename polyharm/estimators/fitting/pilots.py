@@ -24,7 +24,7 @@ _RELEVANCE_ROWS = 2000
 # Steps are looked for on up to this many rows, and this many numbers, along up to this many columns.
 _STEP_ROWS, _STEP_NUMBERS, _MOST_STEP_COLUMNS = 40_000, 2**22, 100
 _STEP_WEIGHT = 0.35
-_LEAST_EFFORT_FOR_LOSSES = 0.5
+_LEAST_EFFORT_FOR_VARIANTS = 0.5
 
 
 class Findings(NamedTuple):
@@ -83,11 +83,13 @@ def _chooses_loss(stages: MiniBatches) -> bool:
 
 def _variants(stages: MiniBatches, best: Trained) -> list[Start]:
     """The best pilot's start with sharp ramps where its errors jump, and with another loss."""
+    if stages.task.config.effort < _LEAST_EFFORT_FOR_VARIANTS:
+        return []
     start = stages.first_guess(best.scaling)
     variants = []
     if stages.task.config.scaling in (None, "ramps"):
         variants += _with_steps(stages, best, start)
-    if _chooses_loss(stages) and stages.task.config.effort >= _LEAST_EFFORT_FOR_LOSSES:
+    if _chooses_loss(stages):
         variants.append((variants[0] if variants else start)._replace(loss=defaults.OTHER_CLASS_LOSS))
     return variants
 

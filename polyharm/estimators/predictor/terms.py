@@ -8,6 +8,7 @@ from ...model import Cascade
 from ...records.cascades import cascade_from, cascade_record
 from ...splines import Spline, spline_from
 from .affine import Affine
+from .soft_trees import SoftTrees
 from .term import Term
 
 
@@ -118,5 +119,35 @@ class LinearTerm(Term):
         return Affine(record["slopes"], record["intercepts"], backend)
 
 
+class TreesTerm(Term):
+    """A term whose function is `SoftTrees`."""
+
+    kind = "trees"
+    function: SoftTrees
+
+    @property
+    def dtype(self) -> str:
+        return "float32"
+
+    @property
+    def chunk_rows(self) -> int:
+        return 2**62  # it cuts its own chunks, which are smaller than a cascade's
+
+    @property
+    def row_cost(self) -> float:
+        return float(len(self.function.columns))
+
+    @property
+    def _function_shape(self) -> tuple[int, int]:
+        return self.function.n_inputs, len(self.function.offset)
+
+    def _function_record(self) -> Any:
+        return self.function.record()
+
+    @staticmethod
+    def _function_from(record: Any, backend: Backend) -> SoftTrees:
+        return SoftTrees(**record, backend=backend)
+
+
 #: Each kind of term, by the name in its records.
-TERMS: dict[str, type[Term]] = {cls.kind: cls for cls in (CascadeTerm, SplineTerm, LinearTerm)}
+TERMS: dict[str, type[Term]] = {cls.kind: cls for cls in (CascadeTerm, SplineTerm, LinearTerm, TreesTerm)}

@@ -66,8 +66,8 @@ class Block:
 
     def diagonal(self) -> Array:
         """The diagonal of J Jᵀ."""
-        sums = self.backend.column_sums
-        parts = (sums(a.basis * b.basis) * sums(a.sensitivity * b.sensitivity) for a, b in _paired(self, self))
+        dots = self.backend.column_dots
+        parts = (dots(a.basis, b.basis) * dots(a.sensitivity, b.sensitivity) for a, b in _paired(self, self))
         return self._side_by_side(add_up(parts))
 
     def gram_with(self, other: "Block", first_gram: Array | None = None) -> Array:
