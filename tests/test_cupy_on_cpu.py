@@ -30,7 +30,7 @@ OPERATIONS = {
     "reductions": lambda xp, a: a.sum(axis=-1) + a.max(axis=-1) + a.argmin(axis=-1) + a.mean(),
     "cumsum": lambda xp, a: xp.cumsum(a, axis=-1) + xp.cumsum(a).reshape(a.shape),
     "sorting": lambda xp, a: xp.sort(a, axis=-2) + xp.argsort(a, axis=-1),
-    "searchsorted": lambda xp, a: xp.searchsorted(xp.sort(a.ravel()), a / 2),
+    "searchsorted": lambda xp, a: xp.searchsorted(xp.sort(a.ravel()), 2 * a),
     "unique": lambda xp, a: xp.stack(xp.unique(xp.round(a), return_counts=True)),
     "selection": lambda xp, a: xp.where(a > 0, a, 0).take(xp.arange(0, 40, 3), axis=-1),
     "cholesky": lambda xp, a: xp.linalg.cholesky(a @ a.mT),

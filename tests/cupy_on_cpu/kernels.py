@@ -88,7 +88,8 @@ def _compile(source, *_options, **_keywords):
     header = _build("cuda.h.gch", "-x", "c++-header", NATIVE / "cuda.h").with_suffix("")
     options = ["-include", header, "-shared", "-nostdlib", "-x", "c++", "-", "-lgcc"]
     path = _build(f"{name[:40]}-{_digest(source)}.so", *options, source=source)
-    needs_threads = re.search(r"threadIdx|blockIdx|__sync|__shfl", source) is not None
+    # A kernel that returns from inside its loop counts on a thread for each element, as searchsorted's does.
+    needs_threads = re.search(r"threadIdx|blockIdx|__sync|__shfl|\breturn;", source) is not None
     _kernels.append(Kernel(name, ctypes.CDLL(str(path)).entry, needs_threads))
 
     module = cupy.cuda.function.Module()
