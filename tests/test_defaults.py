@@ -1,5 +1,7 @@
 """The defaults are never clearly worse than a cross-validated linear model, and their uncertainty is honest."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.special import expit
@@ -9,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import polyharm as ph
+from polyharm.estimators.calibration.probabilities import fit_logits
 from polyharm.estimators.features.fit_scaling import column_quantiles, robust_columns
 from polyharm.estimators.fitting.blend import blend
 from polyharm.estimators.fitting.candidate import Candidate
@@ -109,6 +112,23 @@ def test_a_blend_weighs_each_output_and_drops_what_does_not_pay(rng):
     blended = blend(offers, folds)
     assert blended.settings["blend"] == pytest.approx({"first": 0.9, "second": 0.1}, abs=0.02)
     assert (blended.held_out - folds.targets).std(axis=0) == pytest.approx([1e-7, 0.1 * 0.8**0.5], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "bias", "is_mended"),
+    [
+        ([1, 1, 1], [0.15, 0, -0.15], False),
+        ([1, 1, 1], [1.5, 0, -1.5], True),
+        ([60, 40, 0.2], -np.log([60, 40, 0.2]), True),
+    ],
+)
+def test_offsets_follow_the_classes_frequencies_unless_others_clearly_pay(sizes, bias, is_mended, rng):
+    logits = 2 * rng.standard_normal((20_000, 3)) + np.log(sizes)
+    labels = np.argmax(logits + rng.gumbel(size=logits.shape), axis=1)
+    rows = SimpleNamespace(targets=np.eye(3)[labels], weights=np.ones(20_000))
+    offsets = fit_logits([logits + bias], rows).offsets
+    expected = np.mean(bias) - bias if is_mended else np.zeros(3)
+    np.testing.assert_allclose(offsets - offsets.mean(), expected, atol=0.2 if is_mended else 0.08)
 
 
 def test_a_rare_class_is_ranked_as_logistic_regression_ranks_it(rng):
