@@ -80,3 +80,10 @@ def regression(n_rows=200, n_inputs=4, n_outputs=2, seed=0):
 def flat(cascade):
     """All values, on the host."""
     return np.concat([cascade.backend.to_host(values).ravel() for values in cascade.values]).astype(np.float64)
+
+
+def tariff(rng, n_rows):
+    """A smooth trend, and surcharges that depend on several thresholds at once."""
+    X = np.c_[rng.random((n_rows, 2)), rng.integers(12, size=(n_rows, 4))]
+    surcharges = (X[:, 2] == 3) * (X[:, 3] > 4) + (X[:, 4] % 4 == 1) * (X[:, 5] < 5) * (X[:, 0] > 0.4)
+    return X, np.sin(3 * X[:, 1]) + surcharges

@@ -11,7 +11,7 @@ import polyharm as ph
 from polyharm.training.processes import ALONE
 from polyharm.training.step.batch import Batch
 
-from .cases import flat, regression
+from .cases import flat, regression, tariff
 
 X, T = regression(600)
 X, T = X[np.argsort(T[:, 0])], T[np.argsort(T[:, 0])]  # so that no shard holds every class
@@ -70,6 +70,10 @@ def main(job, folder):
         results["blended"] = model.predict_proba(X)
         model = ph.CascadeRegressor(effort=0.01, random_state=0).fit(X[mine], T[mine, 0], processes=processes)
         results["quantiles"] = model.predict_quantiles(X, [0.05, 0.95])
+        rows, charges = tariff(np.random.default_rng(0), 3000)
+        own = slice(processes.rank, None, processes.size)
+        model = ph.CascadeRegressor(effort=0.1, random_state=0).fit(rows[own], charges[own], processes=processes)
+        results |= {"tree_splits": model.settings_["tree_splits"], "charge errors": model.predict(rows) - charges}
         model = ph.CascadeRegressor(**small, random_state=0).fit(X[mine], T[mine], processes=processes)
         np.savez(folder / f"{processes.rank}.npz", **results, predictions=model.predict(X, return_std=True))
         return

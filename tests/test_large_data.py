@@ -72,6 +72,8 @@ def test_processes_take_the_step_of_the_joined_batch(size, tmp_path):
     assert results[0]["classes"].tolist() == [0, 1, 2]
     assert np.mean(results[0]["labels"] == ranks.LABELS) > 0.85
     assert np.mean(results[0]["blended"].argmax(axis=1) == ranks.LABELS) > 0.85
+    assert results[0]["tree_splits"] > 0
+    assert np.std(results[0]["charge errors"]) < 0.2
     low, high = results[0]["quantiles"].T
     assert np.mean((low < ranks.T[:, 0]) & (ranks.T[:, 0] < high)) > 0.8
     assert_close(results[0]["predictions"][0], ranks.T, 0.3)

@@ -1,6 +1,7 @@
 """The regressor's default fit on simulators: accuracy, noise, intervals, gradients and curves."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,10 @@ from hypothesis import strategies as st
 from scipy.stats import qmc
 
 import polyharm as ph
+from polyharm.estimators.fitting.surrogate import study
 from polyharm.estimators.predictor.terms import SplineTerm
 from polyharm.splines import PatchSpline
+from polyharm.splines.tuning import Setting
 from polyharm.testing import assert_close
 
 from .cases import seeds
@@ -202,3 +205,15 @@ def test_rows_that_take_few_values_and_weights_of_any_size_fit(rng):
     assert error(fit(bits, parity, options={"effort": 0.1}).predict(bits), parity) < 0.05
     weights = np.where(np.arange(100) < 50, 1e200, 1e-200)
     assert error(fit(X, y, weights, options={"effort": 0.1}).predict(NEW), simulate(NEW)) < 0.1
+
+
+def test_a_setting_that_float64_cannot_solve_on_all_points_gets_more_smoothing(monkeypatch, rng):
+    def too_fine_for_near_copies(data, kernels, geometry, **_):
+        return Setting(kernels[0], 0, replace(geometry, log_metric=np.array([-10.0, 8.0])), 0.0)
+
+    monkeypatch.setattr(study, "choose_setting", too_fine_for_near_copies)
+    rows = np.c_[rng.random(300), rng.integers(12, size=300)]
+    model = fit(rows, np.sin(rows[:, 1]), options={"effort": 0.05})
+    predicted, deviations = model.predict(rows, return_std=True)
+    assert error(predicted, np.sin(rows[:, 1])) < 0.01
+    assert np.isfinite(deviations).all()

@@ -16,7 +16,7 @@ from polyharm.estimators.predictor.soft_trees import ROOT, SoftTrees
 from polyharm.nn import CascadeModule
 from polyharm.testing import assert_close
 
-from .cases import seeds
+from .cases import seeds, tariff
 
 
 def random_trees(rng, backend, n_splits=14, n_inputs=3, n_outputs=2):
@@ -106,13 +106,6 @@ def test_a_tree_finds_a_rule_and_keeps_its_leaves_when_softened(backend, rng):
     np.testing.assert_allclose(softened[:, 0], y, atol=5e-3)
 
 
-def tariff(rng, n_rows):
-    """A smooth trend, and surcharges that depend on several thresholds at once."""
-    X = np.c_[rng.random((n_rows, 2)), rng.integers(12, size=(n_rows, 4))]
-    surcharges = (X[:, 2] == 3) * (X[:, 3] > 4) + (X[:, 4] % 4 == 1) * (X[:, 5] < 5) * (X[:, 0] > 0.4)
-    return X, np.sin(3 * X[:, 1]) + surcharges
-
-
 def without_trees(predictor):
     return replace(predictor, terms=tuple(term for term in predictor.terms if term.kind != "trees"))
 
@@ -140,6 +133,11 @@ def test_trees_help_a_classifier(loss, edges, rng):
     logits = without_trees(fitted.predictor_).outputs(X[3000:])
     plain = logits[:, 0] > 0 if len(edges) == 1 else logits.argmax(axis=1)
     assert np.mean(fitted.predict(X[3000:]) != labels[3000:]) < 0.9 * np.mean(plain != labels[3000:])
+
+
+def test_exact_rules_get_more_trees_than_noisy_ones(model, rng):
+    exact = ph.CascadeRegressor(effort=0.3, random_state=0).fit(*tariff(rng, 3000))
+    assert exact.settings_["tree_splits"] > 2 * model.settings_["tree_splits"]
 
 
 def test_a_smooth_function_gets_no_trees(rng):

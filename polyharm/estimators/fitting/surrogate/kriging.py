@@ -1,15 +1,20 @@
 """One factorised spline system, which fits any values at the runs and predicts each run from the others."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ....backends import Array, cached_property
 from ....splines import ExactSpline
 from ....splines.deviation import Noise
+from ....splines.likelihood import Likelihood
 from ....splines.samples import Samples
 from ....splines.tuning import Observations, Setting
 from ...features.scaling import Scaling
 from ...predictor.terms import SplineTerm
 from .runs import Runs
+
+_LEAST_STEADYING, _MOST_STEADYING = 1e-11, 1e3
 
 
 def observations(runs: Runs, unit_points: Array, rows: np.ndarray) -> Observations:
@@ -20,15 +25,22 @@ def observations(runs: Runs, unit_points: Array, rows: np.ndarray) -> Observatio
     return Observations(points, values, backend.asarray(looseness[None, :, None], "float64"), backend)
 
 
+def _solvable(setting: Setting, data: Observations) -> tuple[Setting, Likelihood]:
+    """The setting with as much smoothing as float64 needs. It may have been learned on fewer points than these."""
+    likelihood = setting.likelihood(data)
+    while likelihood.deviance == np.inf and setting.smoothing < _MOST_STEADYING:
+        setting = replace(setting, smoothing=max(100 * setting.smoothing, _LEAST_STEADYING))
+        likelihood = setting.likelihood(data)
+    return setting, likelihood
+
+
 class Kriging:
     """The spline with a `setting` whose points are the first `n_points` runs."""
 
     def __init__(self, runs: Runs, unit_points: Array, setting: Setting, n_points: int) -> None:
-        self.runs, self.setting, self.n_points = runs, setting, n_points
-        self._unit_points = unit_points
-        likelihood = setting.likelihood(observations(runs, unit_points, np.arange(n_points)))
-        self._system, self._radial = likelihood.system, likelihood.radial
-        self.amplitude, self.is_solved = likelihood.amplitude, likelihood.deviance < np.inf
+        self.runs, self.n_points, self._unit_points = runs, n_points, unit_points
+        self.setting, likelihood = _solvable(setting, observations(runs, unit_points, np.arange(n_points)))
+        self._system, self._radial, self.amplitude = likelihood.system, likelihood.radial, likelihood.amplitude
 
     def term(self, scaling: Scaling, values: Array) -> SplineTerm:
         """The spline of `values`, which have a row for every run. `scaling` is the setting's geometry."""

@@ -127,8 +127,7 @@ class Study:
                 setting = choose_setting(data, [self.setting.kernel], self.columns.plain_geometry)
             else:
                 setting = tune(data, self.setting, free, _RETUNING_EVALUATIONS)
-            kriging = Kriging(runs, self._unit_points, setting, self.n_points)
-            krigings.append(kriging if kriging.is_solved else self.kriging)
+            krigings.append(Kriging(runs, self._unit_points, setting, self.n_points))
         return krigings
 
     def values_of(self, terms: list[Term]) -> Array:

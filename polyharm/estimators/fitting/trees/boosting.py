@@ -20,6 +20,8 @@ _LEAST_EVIDENCE = 0.7
 _MOST_DIRECTIONS = 3
 # After so many trees, boosting stops unless held-out rows bear out this share of them.
 _TRIAL_TREES, _LEAST_SHARE = 2, 0.1
+# Beyond the usual number of trees, and up to so many times that, it goes on while each gains this share of the loss.
+_MOST_OVERTIME, _OVERTIME_GAIN = 4, 0.01
 
 
 class Rows(NamedTuple):
@@ -40,7 +42,7 @@ class Rows(NamedTuple):
     n_training: int
 
 
-def boost(rows: Rows, cuts: Cuts, loss: Loss, most_trees: int, backend: Backend) -> list[SoftTrees]:
+def boost(rows: Rows, cuts: Cuts, loss: Loss, usual_trees: int, backend: Backend) -> list[SoftTrees]:
     """Trees whose sum lowers the loss of the cascade's outputs."""
     xp, (n_rows, n_inputs) = backend.xp, rows.inputs.shape
     is_training = backend.asarray(np.arange(n_rows)[:, None] < rows.n_training, "float64")
@@ -48,8 +50,13 @@ def boost(rows: Rows, cuts: Cuts, loss: Loss, most_trees: int, backend: Backend)
     cut_rows = CutRows(rows.inputs, cuts, backend)
     trees: list[SoftTrees] = []
     outputs = rows.outputs
-    while len(trees) < most_trees:
+    held_weights, held_losses = rows.weights - weights, []
+    while len(trees) < _MOST_OVERTIME * usual_trees:
         terms = loss.evaluate(xp, outputs, rows.targets)
+        held_losses.append(float(xp.sum(terms.value * held_weights)))
+        # Two trees are judged together, since one alone may be unlucky.
+        if len(trees) >= usual_trees and held_losses[-3] - held_losses[-1] < 2 * _OVERTIME_GAIN * abs(held_losses[-1]):
+            break
         step = _next_tree(cut_rows, terms.gradient * weights, terms.curvature * weights, n_inputs)
         if step is None:
             break

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -45,17 +46,17 @@ def with_trees(mean: Candidate, members: Sequence[Trained], task: Task, folds: F
         return mean
 
     def correction(fold: int, rows: Array) -> Array:
-        if not of_members[fold]:
+        trees = of_members[fold]
+        if trees is None:
             return task.backend.asarray(np.zeros((rows.shape[0], task.n_outputs)), "float32")
-        return TreesTerm(scaling, SoftTrees.sum_of(of_members[fold])).outputs(rows, "float32")
+        return TreesTerm(scaling, trees).outputs(rows, "float32")
 
     scale = 1.0 if task.targets.classes is None else usual_scale(task.targets.loss)
     changes = folds.predictions(correction)
     share = folds.agreed(_share_that_pays(task, folds, mean.held_out / scale, changes))
     if not share:
         return mean
-    trees = SoftTrees.sum_of([tree for of_member in of_members for tree in of_member])
-    trees = SoftTrees(**folds.agreed(trees.record()), backend=task.backend)
+    trees = SoftTrees.sum_of([of_member for of_member in of_members if of_member])
     share_of_each = share if len(members) == 1 else min(1, share * _SHARE_OF_A_MEAN) / len(members)
     term = TreesTerm(scaling, trees, np.eye(task.n_outputs) * scale * share_of_each)
     settings = mean.settings | {"tree_splits": len(trees.columns)}
@@ -81,17 +82,19 @@ def _scaling_and_cuts(task: Task) -> tuple[Scaling, Cuts]:
 
 def _boosted(
     members: Sequence[Trained], task: Task, folds: Folds, scaling: Scaling, cuts: Cuts
-) -> list[list[SoftTrees]]:
-    """Each member's trees. With several processes, all boost on the same gathered sample."""
-    most_trees = max(2, round(_TREES * min(task.config.effort, 4) ** 0.5))
+) -> list[SoftTrees | None]:
+    """Each member's trees, if it has any. Several processes boost on the same gathered sample."""
+    usual_trees = max(2, round(_TREES * min(task.config.effort, 4) ** 0.5))
 
-    def trees_of(fold: int) -> list[SoftTrees]:
+    def record_of(fold: int) -> dict[str, Any] | None:
         rows = _rows_of(members[fold], task, folds, fold, scaling)
-        return boost(rows, cuts, task.targets.loss, most_trees, task.backend)
+        trees = boost(rows, cuts, task.targets.loss, usual_trees, task.backend)
+        return SoftTrees.sum_of(trees).record() if trees else None
 
     # Processes must gather their samples in one order.
     cost = math.inf if task.data.processes.size == 1 else 0.0
-    return task.backend.map(trees_of, range(len(members)), cost=cost)
+    records = folds.agreed(task.backend.map(record_of, range(len(members)), cost=cost))
+    return [SoftTrees(**record, backend=task.backend) if record else None for record in records]
 
 
 def _rows_of(member: Trained, task: Task, folds: Folds, fold: int, scaling: Scaling) -> Rows:
