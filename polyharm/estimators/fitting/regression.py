@@ -122,7 +122,9 @@ def _on_many_rows(task: Task, folds: Folds) -> _Offers:
         folds = folds_to_converge_on(task, folds)
         probe = probe.on(folds)
     offers = _Offers(folds, [linear_candidate(task, folds)])
-    if probe.n_columns <= MOST_COLUMNS:
+    # Patches take several times as long in their last dimension, so a quick look spares that unless it is promising.
+    is_quick = task.config.effort < _LEAST_EFFORT_TO_SPECULATE and not is_smooth
+    if probe.n_columns <= (MOST_COLUMNS - 1 if is_quick else MOST_COLUMNS):
         patches, posteriors = probe.patches()
         offers = replace(offers.plus(patches), posteriors=posteriors)
         if offers.least_error < _DETAILED * probe.error and not probe.is_exact and task.gradients is None:

@@ -19,9 +19,9 @@ _LEAST_EVIDENCE = 0.7
 # With more outputs, splits are chosen on this many principal directions of the gradients.
 _MOST_DIRECTIONS = 3
 # After so many trees, boosting stops unless held-out rows bear out this share of them.
-_TRIAL_TREES, _LEAST_SHARE = 2, 0.1
+_TRIAL_TREES, _LEAST_SHARE = 2, 0.3
 # Beyond the usual number of trees, and up to so many times that, it goes on while each gains this share of the loss.
-_MOST_OVERTIME, _OVERTIME_GAIN = 4, 0.01
+_MOST_OVERTIME, _OVERTIME_GAIN = 3, 0.01
 
 
 class Rows(NamedTuple):

@@ -16,18 +16,20 @@ from ...features.scaling import Scaling
 from ...predictor.soft_trees import SoftTrees
 from ...predictor.terms import TreesTerm
 from ..candidate import Candidate
+from ..defaults import launches_dominate
 from ..task import Task
 from ..trained import Trained
 from .boosting import Rows, boost
 from .cuts import Cuts
 
-_TREES = 8
+# A member's usual number of trees. On a GPU, each is some 700 launches.
+_TREES, _GPU_TREES = 14, 6
 # A member's trees learn from up to this many rows, and this many numbers.
 _MOST_ROWS, _MOST_NUMBERS, _SCALING_ROWS = 60_000, 2**22, 4096
 _LEAST_HELD_ROWS, _MOST_COLUMNS, _MOST_OUTPUTS = 200, 512, 32
-# Trees roughen a model's slopes and slow its predictions. So they must lower the held-out loss by this share, and
-# agree with the held-out errors by this many standard errors.
-_LEAST_GAIN, _LEAST_SIGNIFICANCE = 0.005, 2.5
+# The trees must lower the held-out loss by a share, and agree with the held-out errors by so many standard errors.
+# They roughen a model's slopes, so more is asked of them on plain numbers, which may be a simulator's.
+_EVIDENCE_ON_NUMBERS, _EVIDENCE_ON_TABLES = (0.005, 2.5), (0.002, 1.5)
 # A mean of several members' trees is less noisy than the one that was judged, so it gets this much more.
 _SHARE_OF_A_MEAN = 1.5
 _SHARES = np.linspace(0, 1, 11)
@@ -84,7 +86,8 @@ def _boosted(
     members: Sequence[Trained], task: Task, folds: Folds, scaling: Scaling, cuts: Cuts
 ) -> list[SoftTrees | None]:
     """Each member's trees, if it has any. Several processes boost on the same gathered sample."""
-    usual_trees = max(2, round(_TREES * min(task.config.effort, 4) ** 0.5))
+    at_usual_effort = _GPU_TREES if launches_dominate(task.backend) else _TREES
+    usual_trees = max(2, round(at_usual_effort * min(task.config.effort, 2) ** 0.8))
 
     def record_of(fold: int) -> dict[str, Any] | None:
         rows = _rows_of(members[fold], task, folds, fold, scaling)
@@ -124,7 +127,8 @@ def _share_that_pays(task: Task, folds: Folds, outputs: np.ndarray, changes: np.
     losses = np.array(by_row) @ folds.weights
     agreements = -np.sum(loss.evaluate(np, outputs, targets).gradient * changes, axis=1) * folds.weights
     by_group = np.bincount(folds.held_groups, agreements)
-    is_significant = by_group.sum() > _LEAST_SIGNIFICANCE * np.linalg.norm(by_group)
-    if not is_significant or losses[0] - min(losses) < _LEAST_GAIN * abs(losses[0]):
+    least_gain, least_significance = _EVIDENCE_ON_NUMBERS if task.columns.is_plain else _EVIDENCE_ON_TABLES
+    is_significant = by_group.sum() > least_significance * np.linalg.norm(by_group)
+    if not is_significant or losses[0] - min(losses) < least_gain * abs(losses[0]):
         return 0.0
     return float(_SHARES[np.argmin(losses)])

@@ -10,7 +10,7 @@ from .cuts import CutRows
 
 _MOST_LEAVES = 64
 # So many leaves are split in one pass over the rows.
-_LEAVES_AT_ONCE = 8
+_LEAVES_AT_ONCE = 12
 
 
 class _Leaf(NamedTuple):
