@@ -99,6 +99,27 @@ def test_the_linear_candidate_is_weighted_ridge_and_its_predictions_are_held_out
     assert rms(candidate.held_out - folds.targets) > 1.05 * rms(fitted - targets)
 
 
+@pytest.mark.parametrize("n_rows", [200, 8000])
+@pytest.mark.parametrize("effect", [0.0, 0.03, 3.0])
+def test_near_copies_of_a_column_get_huge_slopes_only_if_their_difference_matters(n_rows, effect, rng):
+    x, difference, noise = rng.standard_normal((3, n_rows))
+    task = task_of(np.c_[x, x + 1e-5 * difference], x + effect * difference + 0.5 * noise)
+    (term,) = linear_candidate(task, folds_for(task)).terms
+    largest = np.abs(term.function.slopes).max()
+    assert largest > 1e4 if effect > 1 else largest < 10
+
+
+def test_a_rare_row_that_breaks_a_dependence_rules_out_huge_slopes(rng):
+    x, difference, noise = rng.standard_normal((3, 20_000))
+    X, y = np.c_[x, x + 1e-5 * difference, np.zeros(20_000)], x + 0.3 * difference + 0.5 * noise
+    for row in range(4):  # most of these are never held out
+        rare = X.copy()
+        rare[row, 1:] += 0.5  # the third column can cancel this row's difference, but no later row's
+        task = task_of(rare, y)
+        (term,) = linear_candidate(task, folds_for(task)).terms
+        assert np.abs(term.outputs(np.array([[0.0, 0.5, 0.0]]), "float64")) < 10
+
+
 def test_skewed_noise_does_not_pull_the_line_to_its_median(rng):
     X = rng.standard_normal((3000, 2))
     y = X[:, 0] + np.exp(1.3 * rng.standard_normal(3000))
