@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backends import spans
 from ..calibration.probabilities import fit_logits
 from ..data.splits import Folds
 from ..data.targets import usual_scale
@@ -102,8 +101,7 @@ def _with_steps(stages: MiniBatches, pilot: Trained, start: Start) -> list[Start
         return []
     most_rows = min(_STEP_ROWS, _STEP_NUMBERS // max(data.X.shape[1], 8 * term.n_outputs))
     rows, y = data.sample(most_rows, np.random.default_rng(config.seed))
-    pieces = spans(rows.shape[0], term.chunk_rows)
-    outputs = backend.join_rows(lambda span: term.outputs(rows[span, :], term.dtype), pieces, cost=1e6)
+    outputs = term.outputs_in_chunks(rows)
     errors = pilot.loss.evaluate(backend.xp, outputs, backend.asarray(data.encode(y), term.dtype)).gradient
     steps = data.agreed(find_steps(backend, rows, errors, columns))
     if not steps:

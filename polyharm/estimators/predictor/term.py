@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ...backends import Array, Backend, cached_property
+from ...backends import Array, Backend, cached_property, spans
 from ..features.scaling import Scaling
 
 
@@ -103,6 +103,11 @@ class Term(ABC):
         """(r, m)."""
         inputs, inner = self.inputs(rows, dtype)
         return self.backend.asarray(self._mixed(self._outputs(inputs, inner), inner), dtype)
+
+    def outputs_in_chunks(self, rows: Array) -> Array:
+        """`outputs` for any number of rows, in the term's own dtype."""
+        pieces = spans(rows.shape[0], self.chunk_rows)
+        return self.backend.join_rows(lambda span: self.outputs(rows[span, :], self.dtype), pieces, cost=1e6)
 
     def jacobian(self, rows: Array, dtype: str) -> Array:
         """(r, m, n)."""

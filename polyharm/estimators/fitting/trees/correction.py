@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ....backends import Array, spans
+from ....backends import Array
 from ...data.dataset import Dataset
 from ...data.splits import Folds
 from ...data.targets import usual_scale
@@ -109,8 +109,7 @@ def _rows_of(member: Trained, task: Task, folds: Folds, fold: int, scaling: Scal
         assert data is not None
         chosen = task.targets.encoded(data.subset(data.sample_positions(most, generator)))
         X, y = chosen.gathered()
-        pieces = spans(X.shape[0], term.chunk_rows)
-        outputs = backend.join_rows(lambda span: term.outputs(X[span, :], term.dtype), pieces, cost=1e6)
+        outputs = term.outputs_in_chunks(X)
         numbers = outputs, chosen.encode(y), chosen.joined(chosen.host_weights())[:, None]
         return fit_scaling.scaled(scaling, backend, X, "float32"), *(backend.asarray(x, "float64") for x in numbers)
 
