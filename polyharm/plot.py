@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.dates import ConciseDateFormatter
 
 from .backends.placement import on_host
-from .estimators.features.columns import Columns, Matrix
-from .estimators.features.columns.slices import Sweep, given_row, sweep, typical_row
+from .features.columns import Columns, Matrix
+from .features.columns.slices import Sweep, given_row, sweep, typical_row
 from .model import Cascade
 
 _Z_90 = 1.6449

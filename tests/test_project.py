@@ -20,7 +20,8 @@ from examples.image_data import MNIST_MD5, download
 
 matplotlib.use("agg")
 ROOT = Path(__file__).parents[1]
-LAYERS = ["backends", "model", "splines", "records", "training", "estimators"]
+LAYERS = ["backends", "model", "splines", "records", "training", "features", "terms", "data", "uncertainty"]
+LAYERS += ["predictor", "learners", "selection", "estimators"]
 
 
 def imports(path):
@@ -40,7 +41,7 @@ def test_imports_run_one_way():
         for top, *rest in imports(path):
             if top == "polyharm" and layer in LAYERS:
                 assert rest[0] in [*LAYERS[: LAYERS.index(layer) + 1], "errors", "_checks"], path
-            assert top != "sklearn" or layer == "estimators", path
+            assert top != "sklearn" or layer in LAYERS[LAYERS.index("features") :], path
             assert top not in ("torch", "cupy") or layer in ("backends", "nn", "distributed.py"), path
 
 

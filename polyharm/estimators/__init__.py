@@ -1,4 +1,4 @@
-"""Estimators with scikit-learn's conventions. Only this package imports scikit-learn."""
+"""Estimators with scikit-learn's conventions."""
 
 from .classifier import CascadeClassifier
 from .regressor import CascadeRegressor

@@ -7,15 +7,16 @@ from typing import Any, Self
 import numpy as np
 
 from ..backends import Array, Backend
+from ..data import target_means
+from ..data.dataset import Dataset, Given
+from ..data.gradients import read_gradients
+from ..data.grouping import row_keys
+from ..data.hashes import group_hashes
+from ..data.inputs import choose_backend, read_weights, require_targets
+from ..data.targets import Targets
+from ..features.columns import learn_columns
 from ..training.processes import ALONE, Processes
-from .data import target_means
-from .data.dataset import Dataset, Given
-from .data.gradients import read_gradients
-from .data.grouping import row_keys
-from .data.hashes import group_hashes
-from .data.inputs import choose_backend, read_weights, require_targets
-from .data.targets import Targets
-from .features.columns import learn_columns
+from .fit import Fit
 from .fitted import FittedModel
 from .fitting.config import Config
 from .fitting.one_cascade import fit_one_cascade
@@ -23,7 +24,6 @@ from .fitting.one_pass import fit_one_pass
 from .fitting.task import FitInterrupted, Task
 from .fitting.warm_start import fit_further
 from .importances import importances, renewed_importances
-from .predictor.fit import Fit
 
 
 class CascadeEstimator(FittedModel, ABC):

@@ -8,18 +8,18 @@ from sklearn.base import ClassifierMixin
 
 from ..backends import Array, Backend, get_backend, home_of
 from ..backends.placement import on_host
+from ..data import labels
+from ..data.dataset import Dataset, Given
+from ..data.scores import accuracy
+from ..data.targets import ClassTargets
+from ..predictor.predictor import Predictor
 from ..training.losses import log_softmax
 from .base import CascadeEstimator
-from .data import labels
-from .data.dataset import Dataset, Given
-from .data.scores import accuracy
-from .data.targets import ClassTargets
+from .fit import Fit
 from .fitting import defaults
 from .fitting.classification import fit_classification
 from .fitting.config import DESCRIPTIONS, Config
 from .fitting.task import Task
-from .predictor.fit import Fit
-from .predictor.predictor import Predictor
 
 
 class CascadeClassifier(ClassifierMixin, CascadeEstimator):

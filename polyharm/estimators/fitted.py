@@ -10,13 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..backends import Array, Backend
 from ..backends.placement import admit, require_finite
+from ..features.columns import Matrix
+from ..features.scaling import Scaling
 from ..model import Cascade
+from ..predictor.predictor import Predictor
 from ..records.migrations import FORMAT_VERSION, migrate_pickle
-from .features.columns import Matrix
-from .features.scaling import Scaling
-from .predictor.fit import Fit
-from .predictor.predictor import Predictor
-from .predictor.terms import CascadeTerm
+from ..terms.terms import CascadeTerm
+from .fit import Fit
 
 
 class FittedModel(BaseEstimator):

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..backends import Array, spans
-from .data.dataset import Dataset
-from .features.columns import Columns
-from .predictor.fit import Fit
-from .predictor.predictor import Predictor
+from ..data.dataset import Dataset
+from ..features.columns import Columns
+from ..predictor.predictor import Predictor
+from .fit import Fit
 
 _MOST_ROWS = 256
 #: The rows predicted, over all columns. With more columns than `_MOST_SWAPPED`, each would get too few.

@@ -8,17 +8,17 @@ import numpy as np
 
 from ..backends import Backend
 from ..backends.placement import on_host
+from ..data.dataset import Dataset, Given
+from ..data.scores import RegressorScore
+from ..data.targets import RealTargets, real_dataset
+from ..predictor.predictor import Predictor
 from ..training.losses import Squared
 from ..training.processes import ALONE, Processes
 from .base import CascadeEstimator
-from .data.dataset import Dataset, Given
-from .data.scores import RegressorScore
-from .data.targets import RealTargets, real_dataset
+from .fit import Fit
 from .fitting.config import DESCRIPTIONS, Config
 from .fitting.regression import fit_regression
 from .fitting.task import Task
-from .predictor.fit import Fit
-from .predictor.predictor import Predictor
 
 
 class CascadeRegressor(RegressorScore, CascadeEstimator):

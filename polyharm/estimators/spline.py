@@ -10,17 +10,17 @@ from sklearn.metrics import r2_score
 from .._checks import one_of
 from ..backends import Array, Backend, backend_of, home_of
 from ..backends.placement import on_host
+from ..data.inputs import choose_backend, read_real_targets, read_weights, require_targets
+from ..data.scores import RegressorScore
+from ..features.columns import Columns
+from ..features.scaling import Scaling
+from ..predictor.predictor import Predictor
 from ..splines import KERNELS, Spline, fit_spline
-from .calibration.spline_deviation import SplineDeviation
-from .data.inputs import choose_backend, read_real_targets, read_weights, require_targets
-from .data.scores import RegressorScore
-from .features.columns import Columns
-from .features.scaling import Scaling
+from ..terms.output_map import OutputMap
+from ..terms.terms import SplineTerm
+from ..uncertainty.spline_deviation import SplineDeviation
+from .fit import Fit
 from .fitted import FittedModel
-from .predictor.fit import Fit
-from .predictor.output_map import OutputMap
-from .predictor.predictor import Predictor
-from .predictor.terms import SplineTerm
 
 #: A larger miss, over the standard deviation of y, gets a warning.
 _WARNED_MISS = 1e-5

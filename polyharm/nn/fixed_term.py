@@ -8,7 +8,7 @@ from torch.autograd import forward_ad
 from ..backends import spans
 
 if TYPE_CHECKING:
-    from ..estimators.predictor.term import Term
+    from ..terms.term import Term
 
 
 class FixedTerm(torch.autograd.Function):

@@ -14,10 +14,10 @@ from .recording_backend import recording_backend
 from .summands import FixedSummand, TrainedSummand
 
 if TYPE_CHECKING:
-    from ..estimators.features.columns import Columns
-    from ..estimators.features.columns.encoding import Encoding
-    from ..estimators.predictor.output_map import OutputMap
-    from ..estimators.predictor.term import Term
+    from ..features.columns import Columns
+    from ..features.columns.encoding import Encoding
+    from ..terms.output_map import OutputMap
+    from ..terms.term import Term
 
 
 class CascadeModule(torch.nn.Module):
@@ -133,9 +133,9 @@ class CascadeModule(torch.nn.Module):
             self._take_cascade(cascade)
             return
         # Imported here, because they load scikit-learn.
-        from ..estimators.features.scaling import Scaling
-        from ..estimators.predictor.output_map import OutputMap
-        from ..estimators.predictor.terms import CascadeTerm
+        from ..features.scaling import Scaling
+        from ..terms.output_map import OutputMap
+        from ..terms.terms import CascadeTerm
 
         scale, offset, flat = old_map
         term = CascadeTerm(Scaling(**vars(scaling)), cascade)

@@ -14,7 +14,7 @@ from .fixed_term import FixedTerm
 from .recording_backend import recording_backend
 
 if TYPE_CHECKING:
-    from ..estimators.predictor.term import Term
+    from ..terms.term import Term
 
 
 class TrainedSummand:

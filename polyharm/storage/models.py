@@ -49,7 +49,7 @@ def load(path: PathLike, backend: str | Backend | None = None) -> Any:
 
 
 def _estimator_from(tree: dict[str, Any], backend_parameter: str | Backend | None, place: Backend) -> Any:
-    from ..estimators.predictor.fit import Fit
+    from ..estimators.fit import Fit
 
     model = _estimator_classes()[tree["kind"]](**decode(tree["parameters"]), backend=backend_parameter)
     model.fit_ = Fit.from_record(decode(tree["fit"]), place)

@@ -14,7 +14,7 @@ from scipy.interpolate import RBFInterpolator
 
 import polyharm as ph
 
-from ..splines import clusters, rms
+from ..splines.cases import clusters, rms
 from .timing import duration, print_header, print_row, timed
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
-from ..calibration.errors import bulk_spread, effective_rows
-from ..calibration.probabilities import Logits, fit_logits
-from ..data.splits import Folds
+from ...data.splits import Folds
+from ...uncertainty.errors import bulk_spread, effective_rows
+from ...uncertainty.probabilities import Logits, fit_logits
 from .candidate import Candidate
 
 # A candidate costs time in every prediction, so it must lower the loss by this share.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...model import Cascade
-from ..predictor.term import Term
+from ...terms.term import Term
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,9 @@
 """The classifier's default fit."""
 
+from ...data.splits import Folds
 from ...training.losses import CrossEntropy
-from ..calibration.probabilities import fit_logits
-from ..data.splits import Folds
-from ..predictor.fit import Fit
+from ...uncertainty.probabilities import fit_logits
+from ..fit import Fit
 from .blend import blend_logits
 from .candidate import Candidate
 from .conclusion import concluded

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from ...backends import Array, Backend, home_of
+from ...data.splits import Folds
+from ...data.targets import RealTargets
+from ...terms.term import mix_outputs
 from ...training.losses import Squared
-from ..data.splits import Folds
-from ..data.targets import RealTargets
-from ..predictor.fit import Fit
-from ..predictor.term import mix_outputs
+from ..fit import Fit
 from .candidate import Candidate
 from .task import Task
 

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from ...data.seen import Seen
+from ...data.splits import Folds
+from ...data.targets import ClassTargets, usual_scale
+from ...features.fit_scaling import unit_factor
+from ...features.scaling import Scaling
 from ...model import Cascade
-from ..calibration.deviation import Deviation
-from ..calibration.error_shape import ErrorShape
-from ..calibration.fit_deviation import SLOPE_ROWS, box_of, calibrated, fit_deviation
-from ..calibration.laplace import LaplaceDeviation, output_signs
-from ..calibration.probabilities import Judged, fit_logits
-from ..data.seen import Seen
-from ..data.splits import Folds
-from ..data.targets import ClassTargets, usual_scale
-from ..features.fit_scaling import unit_factor
-from ..features.scaling import Scaling
-from ..predictor.fit import Fit, Progress
-from ..predictor.output_map import OutputMap
-from ..predictor.predictor import Predictor
-from ..predictor.stream import Stream
-from ..predictor.terms import CascadeTerm
+from ...predictor.predictor import Predictor
+from ...terms.output_map import OutputMap
+from ...terms.terms import CascadeTerm
+from ...uncertainty.deviation import Deviation
+from ...uncertainty.error_shape import ErrorShape
+from ...uncertainty.fit_deviation import SLOPE_ROWS, box_of, calibrated, fit_deviation
+from ...uncertainty.laplace import LaplaceDeviation, output_signs
+from ...uncertainty.probabilities import Judged, fit_logits
+from ..fit import Fit, Progress
+from ..stream import Stream
 from .candidate import Candidate
 from .task import Task
 

@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...data.targets import usual_scale
+from ...features.scaling import Scaling
+from ...predictor.predictor import Predictor
+from ...terms.affine import Affine
+from ...terms.term import Term
+from ...terms.terms import LinearTerm
 from ...training import Result, State
 from ...training.schedules import RelativeAlpha
-from ..data.targets import usual_scale
-from ..features.scaling import Scaling
-from ..predictor.affine import Affine
-from ..predictor.fit import Fit, Progress
-from ..predictor.predictor import Predictor
-from ..predictor.term import Term
-from ..predictor.terms import LinearTerm
+from ..fit import Fit, Progress
 from . import defaults
 from .conclusion import spread_of_targets
 from .mini_batches import MiniBatches

@@ -6,8 +6,8 @@ from itertools import cycle
 
 import numpy as np
 
-from ..data.splits import Folds
-from ..data.targets import usual_scale
+from ...data.splits import Folds
+from ...data.targets import usual_scale
 from . import defaults
 from .candidate import Candidate
 from .mini_batches import MiniBatches

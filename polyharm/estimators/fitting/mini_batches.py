@@ -7,9 +7,14 @@ from typing import Any
 import numpy as np
 
 from ...backends import cached_property, ceil_div
+from ...data.dataset import Dataset
+from ...data.targets import takes_logits
 from ...errors import DivergenceError, TrainingInterrupted
+from ...features import fit_scaling
+from ...features.scaling import Scaling
 from ...model import Joined, Octahedron
 from ...model.constellation import Constellation
+from ...terms.term import Term
 from ...training import SGD, GaussNewton, Result, State
 from ...training.callbacks import Callback
 from ...training.losses import Loss
@@ -17,11 +22,6 @@ from ...training.optimizer import Optimizer
 from ...training.run.loop import Run
 from ...training.run.validation import validation_scores
 from ...training.schedules import RelativeAlpha
-from ..data.dataset import Dataset
-from ..data.targets import takes_logits
-from ..features import fit_scaling
-from ..features.scaling import Scaling
-from ..predictor.term import Term
 from . import defaults
 from .gain import GAIN, Amplified, with_outputs_times
 from .on_top import OnTop, with_fixed_sums

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ...backends import Array
+from ...data.dataset import Dataset
+from ...data.splits import Folds
+from ...terms.term import Term, summed
 from ...training.losses import Loss, LossTerms
-from ..data.dataset import Dataset
-from ..data.splits import Folds
-from ..predictor.term import Term, summed
 from .gain import with_outputs_times
 from .trained import Trained
 

@@ -5,10 +5,10 @@ from typing import NoReturn
 
 import numpy as np
 
+from ...data.splits import Folds
 from ...errors import TrainingInterrupted
-from ..data.splits import Folds
-from ..predictor.fit import Fit, Progress
-from ..predictor.term import Term, summed
+from ...terms.term import Term, summed
+from ..fit import Fit, Progress
 from .candidate import Candidate
 from .conclusion import concluded
 from .mini_batches import MiniBatches

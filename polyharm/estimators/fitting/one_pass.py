@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.dataset import Dataset
-from ..data.hashes import HASH_RANGE
-from ..data.seen import Seen
-from ..predictor.fit import Fit, Progress
-from ..predictor.predictor import Predictor
-from ..predictor.stream import Forecasts, Reservoir, Stream
-from ..predictor.term import Term, summed
+from ...data.dataset import Dataset
+from ...data.hashes import HASH_RANGE
+from ...data.seen import Seen
+from ...predictor.predictor import Predictor
+from ...terms.term import Term, summed
+from ..fit import Fit, Progress
+from ..stream import Forecasts, Reservoir, Stream
 from .conclusion import calibrated_on_stream, spread_of_targets
 from .going_on import continued_history, fixed_terms, prepared, train_on
 from .mini_batches import MiniBatches

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..calibration.probabilities import fit_logits
-from ..data.splits import Folds
-from ..data.targets import usual_scale
-from ..features import fit_scaling
-from ..features.steps import find_steps, with_steps
+from ...data.splits import Folds
+from ...data.targets import usual_scale
+from ...features import fit_scaling
+from ...features.steps import find_steps, with_steps
+from ...uncertainty.probabilities import fit_logits
 from . import defaults
 from .mini_batches import MiniBatches
 from .side_by_side import SideBySide

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ...data.splits import Folds
 from ...splines.grids import MOST_COLUMNS
-from ..calibration.process import Posterior, ProcessDeviation
-from ..data.splits import Folds
-from ..predictor.fit import Fit
+from ...uncertainty.process import Posterior, ProcessDeviation
+from ..fit import Fit
 from .blend import blend
 from .candidate import Candidate
 from .components import with_components, with_variance_map

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backends import Array
-from ..data.dataset import Dataset
-from ..features import fit_scaling
-from ..features.projection import principal_axes
-from ..features.scaling import Scaling
+from ...data.dataset import Dataset
+from ...features import fit_scaling
+from ...features.projection import principal_axes
+from ...features.scaling import Scaling
 from . import defaults
 from .config import Config
 

@@ -1,7 +1,7 @@
 """The candidate for many correlated targets on many rows: deep cascades whose outputs share all their features."""
 
+from ...data.splits import Folds
 from ...training import SGD
-from ..data.splits import Folds
 from .candidate import Candidate
 from .members import mini_batch_candidates
 from .task import Task

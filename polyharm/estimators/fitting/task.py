@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from ...backends import Array, Backend
+from ...data.dataset import Dataset
+from ...data.grouping import RowKeys
+from ...data.targets import Targets
 from ...errors import TrainingInterrupted
+from ...features.columns import Columns
 from ...training import Result
 from ...training.losses import Loss
-from ..data.dataset import Dataset
-from ..data.grouping import RowKeys
-from ..data.targets import Targets
-from ..features.columns import Columns
-from ..predictor.fit import Fit
+from ..fit import Fit
 from .config import Config
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from ...features.scaling import Scaling
 from ...model import Joined, Points
+from ...terms.terms import CascadeTerm
 from ...training import Result
 from ...training.losses import Loss, as_loss
 from ...training.optimizer import Optimizer
-from ..features.scaling import Scaling
-from ..predictor.terms import CascadeTerm
 from .defaults import Settings
 
 

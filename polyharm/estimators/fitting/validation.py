@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..data.labels import class_sizes
-from ..data.splits import Folds
+from ...data.labels import class_sizes
+from ...data.splits import Folds
 from .defaults import is_wide, member_count
 from .task import Task
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..predictor.fit import Fit
+from ..fit import Fit
 from .going_on import continued_history, fixed_terms, prepared, train_on
 from .mini_batches import MiniBatches
 from .on_top import shrunk

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from ....data.splits import Folds
+from ....terms.affine import Affine
+from ....terms.terms import LinearTerm
 from ....training.losses import Huber, Poisson
-from ...data.splits import Folds
-from ...predictor.affine import Affine
-from ...predictor.terms import LinearTerm
 from ..candidate import Candidate
 from ..task import Task
 from .descent import descend, log_loss, poisson_loss

@@ -7,10 +7,10 @@ import numpy as np
 
 from ....backends import Array, Backend
 from ....backends.placement import on_host
-from ...data.dataset import Dataset
-from ...data.splits import Folds
-from ...features import fit_scaling
-from ...features.scaling import Scaling
+from ....data.dataset import Dataset
+from ....data.splits import Folds
+from ....features import fit_scaling
+from ....features.scaling import Scaling
 
 # Axes with less than this share of the largest variance are rounding.
 _LEAST_VARIANCE = 1e-14

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....backends import Array
 from ....training.losses import Huber
-from ...calibration.errors import bulk_spread, standard_score
+from ....uncertainty.errors import bulk_spread, standard_score
 from .descent import descend
 from .design import Design
 

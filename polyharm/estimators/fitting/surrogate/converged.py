@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ....backends import Array
-from ...features.scaling import Scaling
-from ...predictor.term import Term
+from ....features.scaling import Scaling
+from ....terms.term import Term
 from ..candidate import Candidate
 from ..task import Task
 from .members import Members

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...calibration.process import Posterior
+from ....uncertainty.process import Posterior
 from .kriging import Kriging
 from .runs import Runs
 

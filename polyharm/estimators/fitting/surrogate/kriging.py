@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from ....backends import Array, cached_property
+from ....features.scaling import Scaling
 from ....splines import ExactSpline
 from ....splines.deviation import Noise
 from ....splines.likelihood import Likelihood
 from ....splines.samples import Samples
 from ....splines.tuning import Observations, Setting
-from ...features.scaling import Scaling
-from ...predictor.terms import SplineTerm
+from ....terms.terms import SplineTerm
 from .runs import Runs
 
 _LEAST_STEADYING, _MOST_STEADYING = 1e-11, 1e3

@@ -1,7 +1,7 @@
 """When a surrogate can be fitted, and on how many rows."""
 
+from ....data.splits import Folds
 from ....training.losses import Squared
-from ...data.splits import Folds
 from ..task import Task
 
 _MOST_COLUMNS = 150

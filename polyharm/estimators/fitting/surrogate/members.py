@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....backends import Array
+from ....features.scaling import Scaling
 from ....model import Cascade, Package
+from ....terms.terms import CascadeTerm
 from ....training import GaussNewton, Result, State, train
 from ....training.callbacks import Callback, EarlyStopping
 from ....training.schedules import AdaptiveAlpha
 from ....training.slopes import Slopes
-from ...features.scaling import Scaling
-from ...predictor.terms import CascadeTerm
 from ..task import Task
 from .plans import Plan
 from .runs import Runs

@@ -7,8 +7,8 @@ import numpy as np
 
 from ....splines import ExactSpline
 from ....splines.deviation import Noise
-from ...predictor.term import Term
-from ...predictor.terms import SplineTerm
+from ....terms.term import Term
+from ....terms.terms import SplineTerm
 
 
 def merged(terms: Sequence[Term]) -> tuple[Term, ...]:

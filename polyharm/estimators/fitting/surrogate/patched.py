@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ....splines import Spline, fit_spline
-from ...calibration.process import Posterior
-from ...predictor.terms import SplineTerm
+from ....terms.terms import SplineTerm
+from ....uncertainty.process import Posterior
 from ..candidate import Candidate
 from .runs import Runs
 from .study import Study

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....backends import Array, Backend
-from ...data.dataset import Dataset
-from ...data.dealing import NEVER
-from ...data.hashes import row_hashes, scrambled
-from ...data.splits import Folds
+from ....data.dataset import Dataset
+from ....data.dealing import NEVER
+from ....data.hashes import row_hashes, scrambled
+from ....data.splits import Folds
 
 # A row's smoothing is divided by its weight, and must stay within what one system can hold.
 _LEAST_WEIGHT = 1e-8

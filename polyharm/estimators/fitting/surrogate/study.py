@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....backends import Array, cached_property
+from ....features.scaling import Scaling
 from ....splines import KERNELS
 from ....splines.kernels import RadialKernel
 from ....splines.selection import choose_setting
 from ....splines.tuning import Free, Setting, tune
-from ...calibration.process import Posterior
-from ...features.scaling import Scaling
-from ...predictor.term import Term
-from ...predictor.terms import SplineTerm
+from ....terms.term import Term
+from ....terms.terms import SplineTerm
+from ....uncertainty.process import Posterior
 from ..candidate import Candidate
 from .gaps import clearly_better_between_levels, is_grid, level_between_levels
 from .kriging import Kriging, observations

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ....data.splits import Folds
 from ....splines.grids import MOST_COLUMNS
-from ...calibration.process import Posterior
-from ...data.splits import Folds
+from ....uncertainty.process import Posterior
 from ..candidate import Candidate
 from ..task import Task
 from .agreement import warn_of_disagreements

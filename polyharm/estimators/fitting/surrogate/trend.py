@@ -3,8 +3,8 @@
 import numpy as np
 
 from ....backends import Array
-from ...predictor.affine import Affine
-from ...predictor.terms import LinearTerm
+from ....terms.affine import Affine
+from ....terms.terms import LinearTerm
 from .runs import Runs
 from .unit_columns import UnitColumns
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ....backends import Array, Backend
+from ....features import fit_scaling
+from ....features.scaling import Scaling
 from ....splines.geometry import POLE_WIDTH, Geometry
-from ...features import fit_scaling
-from ...features.scaling import Scaling
 from .runs import Runs
 
 # A column that reaches this far into the robust scaling's logarithmic part has outliers, and keeps that scaling.

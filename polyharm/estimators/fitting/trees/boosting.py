@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....backends import Array, Backend
+from ....terms.soft_trees import SoftTrees
 from ....training.losses import Loss
-from ...predictor.soft_trees import SoftTrees
 from .cuts import CutRows, Cuts
 from .growing import Tree
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ....backends import Array
-from ...data.dataset import Dataset
-from ...data.splits import Folds
-from ...data.targets import usual_scale
-from ...features import fit_scaling
-from ...features.scaling import Scaling
-from ...predictor.soft_trees import SoftTrees
-from ...predictor.terms import TreesTerm
+from ....data.dataset import Dataset
+from ....data.splits import Folds
+from ....data.targets import usual_scale
+from ....features import fit_scaling
+from ....features.scaling import Scaling
+from ....terms.soft_trees import SoftTrees
+from ....terms.terms import TreesTerm
 from ..candidate import Candidate
 from ..defaults import launches_dominate
 from ..task import Task

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....backends import Array
-from ...predictor.soft_trees import MOST_DEPTH, ROOT, SoftTrees
+from ....terms.soft_trees import MOST_DEPTH, ROOT, SoftTrees
 from .cuts import CutRows
 
 _MOST_LEAVES = 64

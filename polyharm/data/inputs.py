@@ -1,0 +1,51 @@
+"""Reads users' real targets and weights, leaving them where they lie."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array
+
+from ..backends import Array, Backend, backend_of, get_backend, home_of
+from ..backends.placement import admit, first_nonfinite, host_array
+from ..training.step.batch import checked_weights
+
+
+def choose_backend(setting: str | Backend | None, X: Any) -> Backend:
+    """A new estimator's backend: its setting, else where device input lies, else the chosen one."""
+    return get_backend(setting or backend_of(X))
+
+
+def require_targets(estimator: Any, y: Any) -> None:
+    """Raise if y was left out."""
+    if y is None:
+        raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
+
+
+def read_real_targets(y: Any, n_rows: int, backend: Backend) -> tuple[Array, bool]:
+    """y as a finite matrix (r, s), and whether it was given flat."""
+    is_floats = isinstance(y, np.ndarray) and y.dtype.kind == "f" and y.size > 0
+    if backend_of(y) is None and not is_floats:
+        y = host_array(check_array(y, dtype="numeric", ensure_2d=False, ensure_all_finite=False, input_name="y"), "y")
+    data, _ = admit(y, backend, "y")
+    if data.ndim not in (1, 2) or data.shape[0] != n_rows:
+        raise ValueError(f"y has shape {tuple(data.shape)}, and X has {n_rows} rows: give one row of y for each.")
+    matrix = data[:, None] if data.ndim == 1 else data
+    where = first_nonfinite(matrix)
+    if where is not None:
+        raise ValueError(f"y has NaN or infinity in row {where[0]}: drop that row.")
+    return matrix, data.ndim == 1
+
+
+def read_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array | None:
+    """`sample_weight`, checked, as float64 (r,) where it lies."""
+    weights = checked_weights(sample_weight, n_rows, backend)
+    return None if weights is None else home_of(weights).asarray(weights, "float64")
+
+
+def relative_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array | None:
+    """`read_weights`, divided by the largest so that no sum of them overflows."""
+    weights = read_weights(sample_weight, n_rows, backend)
+    if weights is None:
+        return None
+    with home_of(weights).scope():
+        return weights / (float(home_of(weights).xp.max(weights)) or 1.0)

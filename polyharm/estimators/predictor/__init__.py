@@ -1,1 +1,0 @@
-"""The immutable value that a fit produces."""

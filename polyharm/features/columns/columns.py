@@ -1,0 +1,192 @@
+"""The columns that a model was fitted to."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...backends import Array, Backend, cached_property, home_of, spans
+from ...backends.placement import first_nonfinite, on_host
+from .cells import Cells
+from .column import NUMBER, Column
+from .encoding import EncodedRows, Encoding
+from .names import names_of, require_same_columns
+from .table import Matrix, Table, open_table
+
+_CHUNK_ELEMENTS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Reads a user's table into values (r, count), and encodes those as the matrix (r, width).
+
+    Attributes:
+        count: The number of the user's columns.
+        names: Their names, if they had any.
+        kinds: The columns that are not plain numbers, by position.
+        encoding: From the values to the matrix. Without one, only complete numbers are taken, and used as they are.
+    """
+
+    count: int
+    names: np.ndarray | None
+    kinds: dict[int, Column] = field(default_factory=dict)
+    encoding: Encoding | None = None
+
+    @classmethod
+    def of(cls, X: Any, backend: Backend) -> tuple["Columns", Matrix]:
+        """The columns of training data that may hold only numbers, and its matrix. `learn_columns` takes any table."""
+        table = open_table(X, backend)
+        _refuse_all_but_numbers(table)
+        columns = cls(table.n_columns, names_of(table))
+        return columns, Matrix(columns.values_of(table), table.restore)
+
+    @property
+    def width(self) -> int:
+        """The number of the matrix's columns."""
+        return self.count if self.encoding is None else self.encoding.width
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the matrix is just the user's columns, all numbers, with any new gap filled."""
+        return not self.kinds and self.width == self.count
+
+    @property
+    def owners(self) -> np.ndarray:
+        """(width,): the user's column that each of the matrix's comes from."""
+        return np.arange(self.count) if self.encoding is None else self.encoding.owners
+
+    @cached_property
+    def used(self) -> np.ndarray:
+        """The positions of the user's columns that reach the matrix."""
+        return np.unique(self.owners)
+
+    def used_part(self, values: Array) -> Array:
+        """The values without the columns that are not used. Only a table on the host has those."""
+        return values if len(self.used) == self.count else values[:, self.used]
+
+    @cached_property
+    def slope_columns(self) -> np.ndarray:
+        """(count,): the matrix's column whose derivative is that by each of the user's, or −1 if there is none."""
+        smooth, found = np.flatnonzero(self._values_of_kinds("number", "duration")), np.full(self.count, -1)
+        found[self.owners[smooth]] = smooth
+        return found
+
+    def _values_of_kinds(self, *kinds: str) -> np.ndarray:
+        if self.encoding is None:
+            return np.ones(self.count, dtype=bool)
+        others = [position for position, column in self.kinds.items() if column.kind not in kinds]
+        return self.encoding.is_of_kind("value") & ~np.isin(self.owners, others)
+
+    def kind_of(self, position: int) -> str:
+        """What a column is read as: "number", "code", "boolean", "date", "duration", "category" or "unused"."""
+        return self.kinds.get(position, NUMBER).kind
+
+    def name_of(self, position: int) -> Any:
+        """What messages call a column."""
+        return position if self.names is None else self.names[position]
+
+    def read(self, X: Any, backend: Backend, owner: str) -> Matrix:
+        """The values of later data. Other columns get scikit-learn's errors and warnings, which name the `owner`."""
+        if isinstance(X, Matrix):  # it has been read already
+            return X
+        table = open_table(X, backend)
+        require_same_columns(table, self.count, self.names, owner)
+        if self.encoding is None:
+            _refuse_all_but_numbers(table)
+        return Matrix(self.values_of(table), table.restore)
+
+    def values_of(self, table: Table) -> Array:
+        """The values (r, count) of a table that has these columns."""
+        if table.numbers is None:
+            all_cells = table.cells
+        elif self.kinds:
+            all_cells = [Cells(self.name_of(j), "number", cells) for j, cells in enumerate(on_host(table.numbers).T)]
+        else:
+            return table.numbers
+        values = np.empty((len(all_cells[0]), self.count))
+        for position, cells in enumerate(all_cells):
+            values[:, position] = self.kinds.get(position, NUMBER).values(cells)
+        return values
+
+    def encode(self, values: Array) -> Array:
+        """The matrix of a chunk of rows, where they lie."""
+        return values if self.encoding is None else self.encoding.apply(values)
+
+    def matrix(self, values: Array) -> Array | EncodedRows:
+        """The checked matrix of any number of rows. It is the values themselves if those need no encoding."""
+        if self.is_plain and first_nonfinite(values) is None:
+            return values
+        self.require_usable(values)
+        assert self.encoding is not None
+        return EncodedRows(values, self.encoding)
+
+    def require_usable(self, values: Array) -> None:
+        """Raise, naming the column, if values hold infinity, or gaps that there is no encoding to fill."""
+        if self.encoding is None:
+            self.require_finite(values)
+        else:
+            self.refuse_infinity(values)
+
+    def require_finite(self, values: Array) -> None:
+        """Raise, naming the column, if values hold NaN or infinity."""
+        where = first_nonfinite(values)
+        if where is not None:
+            raise ValueError(
+                f"X has NaN or infinity in column {self.name_of(where[1])!r}, row {where[0]}. "
+                "Fill missing values, with SimpleImputer for example, or drop those rows."
+            )
+
+    def refuse_infinity(self, values: Array) -> None:
+        """Raise, naming the column, if values hold infinity."""
+        home = home_of(values)
+        if not home.xp.isdtype(values.dtype, "real floating"):
+            return
+        with home.scope():
+            for span in spans(values.shape[0], max(1, _CHUNK_ELEMENTS // self.count)):
+                infinite = home.xp.isinf(values[span, :])
+                if home.xp.any(infinite):
+                    row, column = np.argwhere(home.to_host(infinite))[0].tolist()
+                    raise ValueError(
+                        f"X has infinity in column {self.name_of(column)!r}, row {span.start + row}. "
+                        "Give a finite number, or NaN if the value is unknown."
+                    )
+
+    def record(self) -> dict[str, Any]:
+        """The columns as plain values and host arrays."""
+        kinds = [{"position": position, **column.record()} for position, column in self.kinds.items()]
+        encoding = self.encoding and self.encoding.record()
+        return {"count": self.count, "names": self.names, "kinds": kinds, "encoding": encoding}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Columns":
+        """The inverse of `record`."""
+        kinds = {item["position"]: Column.from_record(item) for item in record["kinds"]}
+        columns = cls(record["count"], record["names"], kinds, record["encoding"] and Encoding(**record["encoding"]))
+        if not columns._is_consistent():
+            raise ValueError("The columns' names, kinds and encoding don't match.")
+        return columns
+
+    def _is_consistent(self) -> bool:
+        if self.names is not None and self.names.shape != (self.count,):
+            return False
+        if self.encoding is None:
+            return not self.kinds
+        if self.count > self.width + len(self.kinds):
+            return False
+        if not {*self.kinds, *self.owners.tolist()} <= set(range(self.count)):
+            return False
+        for feature in self.encoding.features:
+            n_levels = len(self.kinds.get(feature.owner, NUMBER).levels)
+            in_table = n_levels > 0 and 0 <= feature.constant <= len(self.encoding.table) - n_levels
+            if feature.kind == "lookup" and not in_table:
+                return False
+        return True
+
+
+def _refuse_all_but_numbers(table: Table) -> None:
+    for cells in table.cells:
+        if cells.kind not in ("number", "boolean") and not cells.is_empty:
+            raise ValueError(
+                f"Column {cells.name!r} of X holds {cells.description}, and this model takes only numbers. "
+                "Convert the column or drop it. A new CascadeRegressor or CascadeClassifier takes it as it is."
+            )

@@ -1,0 +1,168 @@
+"""The map from values to the matrix. It runs wherever the values lie."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...backends import Array, Backend, cached_property, home_of
+from ..scaling import working_dtype
+from .clock import DAY, YEAR
+
+# 1 January 1970 was a Thursday, and weekdays count from Monday.
+_FIRST_WEEKDAY = 3
+
+
+def _looked_up(xp: Any, values: Array, starts: Array, table: Array) -> Array:
+    places = xp.reshape(xp.astype(values, xp.int64) + xp.astype(starts, xp.int64), (-1,))
+    return xp.reshape(xp.take(table, places), values.shape)
+
+
+#: For each kind of feature, its function of (xp, values, constants, table).
+_FUNCTIONS: dict[str, Callable[[Any, Array, Array, Array], Array]] = {
+    "value": lambda xp, values, *_: values,
+    "gap": lambda xp, values, *_: xp.zeros_like(values),
+    "level": lambda xp, values, level, _: values == level,
+    "weekday": lambda xp, seconds, day, _: (xp.floor(seconds / DAY) + _FIRST_WEEKDAY) % 7 == day,
+    "season": lambda xp, seconds, phase, _: xp.cos(2 * math.pi * (seconds % YEAR / YEAR - phase)),
+    "hour": lambda xp, seconds, phase, _: xp.cos(2 * math.pi * (seconds % DAY / DAY - phase)),
+    "lookup": _looked_up,
+}
+#: The kinds of feature, in their order in the matrix.
+FEATURE_KINDS = tuple(_FUNCTIONS)
+
+
+class Feature(NamedTuple):
+    """One column of the matrix.
+
+    Attributes:
+        kind: One of `FEATURE_KINDS`.
+        owner: The column of values that it is a function of.
+        fill: What it is where that value is NaN.
+        constant: The level or the weekday that it marks, a wave's phase, or where its part of the table starts.
+    """
+
+    kind: str
+    owner: int
+    fill: float
+    constant: float = 0.0
+
+
+class _Placed(NamedTuple):
+    """An encoding's arrays on a backend, in one dtype."""
+
+    owners: Array
+    fills: Array
+    constants: Array
+    table: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """values (r, count) -> the matrix (r, width). The first four arrays (width,) are those of its `Feature`s.
+
+    Attributes:
+        kinds: Places in `FEATURE_KINDS`.
+        table: What the "lookup" features read: for each in turn, a number for every level of its owner.
+    """
+
+    kinds: np.ndarray
+    owners: np.ndarray
+    fills: np.ndarray
+    constants: np.ndarray
+    table: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+    def __post_init__(self) -> None:
+        shapes = {array.shape for array in (self.kinds, self.owners, self.fills, self.constants)}
+        if shapes != {(self.width,)} or self.table.ndim != 1 or self.width == 0:
+            raise ValueError("An encoding's arrays don't have matching shapes.")
+        are_whole = self.kinds.dtype == self.owners.dtype == np.int64
+        if not are_whole or not np.isin(self.kinds, range(len(FEATURE_KINDS))).all():
+            raise ValueError("An encoding has a feature of an unknown kind.")
+        if not all(np.isfinite(array).all() for array in (self.fills, self.constants, self.table)):
+            raise ValueError("An encoding has numbers that are not finite.")
+
+    @classmethod
+    def of(cls, features: Sequence[Feature], table: Any = ()) -> "Encoding":
+        """Features of one kind are put side by side, to be computed at once."""
+        kinds, owners, fills, constants = zip(*sorted(features, key=lambda f: FEATURE_KINDS.index(f.kind)), strict=True)
+        whole = np.array([[FEATURE_KINDS.index(kind) for kind in kinds], owners], dtype=np.int64)
+        real = np.array([fills, constants], dtype=np.float64)
+        return cls(whole[0], whole[1], real[0], real[1], np.asarray(table, dtype=np.float64))
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return len(self.kinds)
+
+    @property
+    def features(self) -> list[Feature]:
+        """The matrix's columns, in order."""
+        kinds = [FEATURE_KINDS[kind] for kind in self.kinds]
+        return list(map(Feature, kinds, self.owners.tolist(), self.fills.tolist(), self.constants.tolist()))
+
+    def is_of_kind(self, kind: str) -> np.ndarray:
+        """A mask (width,) of the features of one kind."""
+        return self.kinds == FEATURE_KINDS.index(kind)
+
+    @cached_property
+    def _runs(self) -> list[tuple[str, slice]]:
+        runs, start = [], 0
+        for kind, run in groupby(self.kinds.tolist()):
+            stop = start + len(list(run))
+            runs.append((FEATURE_KINDS[kind], slice(start, stop)))
+            start = stop
+        return runs
+
+    @cached_property
+    def _placed(self) -> dict[tuple[Backend, str], _Placed]:
+        return {}
+
+    def _on(self, backend: Backend, dtype: str) -> _Placed:
+        if (backend, dtype) not in self._placed:
+            self._placed[backend, dtype] = _Placed(
+                backend.asarray(self.owners, "int64"),
+                backend.asarray(self.fills, dtype),
+                backend.asarray(self.constants, "float64"),
+                backend.asarray(self.table, dtype),
+            )
+        return self._placed[backend, dtype]
+
+    def apply(self, values: Array, home: Backend | None = None) -> Array:
+        """The matrix of some rows, where they lie. It is finite unless they hold infinity."""
+        home, dtype = home or home_of(values), working_dtype(values, "float32")
+        with home.scope():
+            xp, own = home.xp, self._on(home, dtype)
+            owned = xp.take(xp.astype(values, getattr(xp, dtype), copy=False), own.owners, axis=1)
+            gaps = xp.isnan(owned)
+            owned = xp.where(gaps, xp.zeros_like(own.fills), owned)
+            parts = [_FUNCTIONS[kind](xp, owned[:, run], own.constants[run], own.table) for kind, run in self._runs]
+            return xp.where(gaps, own.fills, xp.concat([xp.astype(part, owned.dtype) for part in parts], axis=1))
+
+    def record(self) -> dict[str, Any]:
+        """The fields by name. ``Encoding(**record)`` is the inverse."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.record()  # without its copies on a device
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedRows:
+    """A matrix that is never held whole: its rows are made when they are asked for.
+
+    Attributes:
+        values: (r, count), wherever the user has them.
+        encoding: From them to the matrix.
+    """
+
+    values: Array
+    encoding: Encoding
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(r, width)."""
+        return self.values.shape[0], self.encoding.width

@@ -1,0 +1,1 @@
+"""A fitted model as one immutable value, which predicts and differentiates."""

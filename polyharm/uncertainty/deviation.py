@@ -1,0 +1,42 @@
+"""What every model of a regressor's errors provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+from ..backends import Array, Backend
+from ..terms.term import Term
+
+#: 90% of a Gaussian lies within this many deviations of its mean.
+Z_90 = 1.6449
+
+
+@dataclass(frozen=True, eq=False)
+class Deviation(ABC):
+    """The standard deviation of a predictor's errors, in the units of its terms' sum."""
+
+    #: What its records are called.
+    kind: ClassVar[str]
+
+    @property
+    def own_terms(self) -> Sequence[Term]:
+        """The terms that it holds besides the predictor's."""
+        return ()
+
+    @abstractmethod
+    def bind(self, terms: Sequence[Term]) -> Callable[[Array], Array]:
+        """The function from a chunk of rows (r, n) to deviations (r, m), for the predictor with these terms."""
+
+    def to(self, backend: Backend) -> Self:
+        """A copy for a predictor on another backend, which shares no cache with this one."""
+        return replace(self)
+
+    def record(self) -> dict[str, Any]:
+        """The deviation as plain values and host arrays."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any], backend: Backend) -> Self:
+        """The inverse of `record`."""
+        return cls(**{field.name: record[field.name] for field in fields(cls)})

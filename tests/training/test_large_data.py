@@ -1,0 +1,82 @@
+"""Memory-mapped data, and several processes on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import polyharm as ph
+from polyharm.testing import assert_close
+from polyharm.training.samplers import BlockShuffled
+
+from .. import ranks
+from ..cases import flat, regression
+from ..memory import peak_bytes
+from ..paths import ROOT
+
+
+def test_a_file_sorted_by_class_gives_mixed_batches_from_long_reads():
+    n_rows, rng = 2**21, np.random.default_rng(0)
+    batches = [rows for rows, _ in BlockShuffled().epoch([1024] * 2048, rng)]
+    assert all(0.38 < np.mean(rows < n_rows / 2) < 0.62 for rows in batches)
+    assert len(np.unique(np.concat(batches[:256]) // 256)) == 1024
+
+
+def test_mapped_arrays_are_never_loaded_whole(tmp_path):
+    X, T = regression(400_000, 60, 1)
+    order = np.argsort(T[:, 0])
+    np.save(tmp_path / "X.npy", X[order])
+    X, T = np.load(tmp_path / "X.npy", mmap_mode="r"), T[order]
+    model = ph.CascadeClassifier(max_epochs=1, n_points=20, hidden_widths=(8,), scaling="robust", random_state=0)
+    assert peak_bytes(lambda: ph.train(ph.Cascade.from_widths([60, 4, 1]), X, T, steps=900)) < X.nbytes / 4
+    assert peak_bytes(lambda: model.fit(X, T[:, 0] > 0).predict(X)) < X.nbytes / 2
+    assert model.score(X, T[:, 0] > 0) > 0.9
+
+
+def launch(job, size, folder):
+    """Run `ranks.job` on `size` processes, and return their exit codes."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    shared = os.environ | {
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(port),
+        "WORLD_SIZE": str(size),
+        "OMP_NUM_THREADS": "1",
+        "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1],
+    }
+    command = [sys.executable, "-m", "tests.ranks", job, folder]
+    children = [subprocess.Popen(command, env=shared | {"RANK": str(rank)}, cwd=ROOT) for rank in range(size)]
+    try:
+        return [child.wait(timeout=120) for child in children]
+    finally:
+        for child in children:
+            child.kill()
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_processes_take_the_step_of_the_joined_batch(size, tmp_path):
+    assert launch("agree", size, tmp_path) == [0] * size
+    results = [np.load(tmp_path / f"{rank}.npz") for rank in range(size)]
+    for name, values in ranks.full_batch_runs(ranks.X, ranks.T, ranks.WEIGHTS).items():
+        assert_close(results[0][name], values, 1e-8, name)
+    for name in results[0]:
+        np.testing.assert_array_equal(results[-1][name], results[0][name])
+    assert results[0]["iterations"] <= 1.5 * ranks.iterations(ranks.X, ranks.T) + 2, "the preconditioner is shared"
+    assert results[0]["classes"].tolist() == [0, 1, 2]
+    assert np.mean(results[0]["labels"] == ranks.LABELS) > 0.85
+    assert np.mean(results[0]["blended"].argmax(axis=1) == ranks.LABELS) > 0.85
+    assert results[0]["tree_splits"] > 0
+    assert np.std(results[0]["charge errors"]) < 0.2
+    low, high = results[0]["quantiles"].T
+    assert np.mean((low < ranks.T[:, 0]) & (ranks.T[:, 0] < high)) > 0.8
+    assert_close(results[0]["predictions"][0], ranks.T, 0.3)
+
+
+def test_a_killed_rank_ends_the_others_and_the_run_resumes(tmp_path):
+    assert launch("die", 2, tmp_path) == [1, -9]
+    assert launch("resume", 2, tmp_path) == [0, 0]
+    np.testing.assert_array_equal(*(flat(ph.load(tmp_path / name)) for name in ("resumed", "unbroken")))
