@@ -6,6 +6,7 @@ import numpy as np
 
 from ...data.splits import Folds
 from ...splines.grids import MOST_COLUMNS
+from ...terms.merging import merged
 from ...uncertainty.process import Posterior, ProcessDeviation
 from ..fit import Fit
 from .blend import blend
@@ -17,7 +18,6 @@ from .members import mini_batch_candidates
 from .one_cascade import fit_one_cascade
 from .shared import may_share_features, shared_candidates
 from .surrogate.limits import folds_to_converge_on, most_points, obstacle_to_surrogate
-from .surrogate.merging import merged
 from .surrogate.surrogate import Surrogate
 from .task import FitInterrupted, Task
 from .validation import folds_for

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....splines import ExactSpline
-from ....splines.deviation import Noise
-from ....terms.term import Term
-from ....terms.terms import SplineTerm
+from ..splines import ExactSpline
+from ..splines.deviation import Noise
+from .term import Term
+from .terms import SplineTerm
 
 
 def merged(terms: Sequence[Term]) -> tuple[Term, ...]:
