@@ -1,6 +1,7 @@
 """What every fitted estimator can do: evaluate, differentiate, move and be pickled."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -144,8 +145,18 @@ class FittedModel(BaseEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(migrate_pickle(state))
+        state = _default_parameters(type(self)) | migrate_pickle(state)  # an old pickle lacks the newer parameters
         stored = state.pop("$fit", None)
         self.__dict__.update(state)
         if stored is not None:
             self.fit_ = Fit.from_record(stored["record"], stored["backend"])
+
+
+def _default_parameters(estimator_class: type) -> dict[str, Any]:
+    """The constructor's defaults, and those of its bases, which a user's subclass may not repeat."""
+    defaults = {}
+    for base in reversed(estimator_class.__mro__):
+        for name, parameter in inspect.signature(base.__init__).parameters.items():  # type: ignore[misc]
+            if parameter.default is not parameter.empty:
+                defaults[name] = parameter.default
+    return defaults

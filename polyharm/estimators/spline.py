@@ -87,9 +87,6 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
         self.fit_ = Fit(predictor, chosen | {"metric": spline.metric, "complex": is_complex})
         return self
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(vars(PolyharmonicSpline()) | state)  # a pickle from 0.2.0 lacks the newer parameters
-
     def _setting(self, name: str) -> Any:
         if name not in self._fit.settings:
             raise AttributeError(f"This spline was fitted by release 0.2.0, which had no {name}.")

@@ -6,6 +6,7 @@ from ..backends import Backend, get_backend
 from ..model import Cascade
 from ..records.cascades import cascade_from, cascade_record
 from ..records.container import PathLike, blaming, read_tree, write_tree
+from ..records.migrations import migrate_fit
 from .values import decode, encode
 
 
@@ -52,5 +53,5 @@ def _estimator_from(tree: dict[str, Any], backend_parameter: str | Backend | Non
     from ..estimators.fit import Fit
 
     model = _estimator_classes()[tree["kind"]](**decode(tree["parameters"]), backend=backend_parameter)
-    model.fit_ = Fit.from_record(decode(tree["fit"]), place)
+    model.fit_ = Fit.from_record(migrate_fit(decode(tree["fit"]), tree["version"]), place)
     return model

@@ -66,7 +66,7 @@ def test_permissions_are_respected_and_named():
 HUGE_LABELS = {"type": "labels", "value": ["<U125000000", ["a", "b"]]}
 
 
-@pytest.mark.parametrize("version", ["1", "2"])
+@pytest.mark.parametrize("version", ["1", "2", "3"])
 @pytest.mark.parametrize(
     "content",
     [

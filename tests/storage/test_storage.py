@@ -84,7 +84,7 @@ def rewritten(path, **changes):
         (lambda path: path.read_bytes()[:-1] + b"\x07", "altered"),
         (lambda path: path.read_bytes().replace(b"1000.0", b"2000.0"), "altered"),
         (lambda path: safetensors.numpy.save({"w": np.ones(3)}), "did not write it"),
-        (lambda path: rewritten(path, polyharm="3"), "version 3.*upgrade"),
+        (lambda path: rewritten(path, polyharm="99"), "version 99.*upgrade"),
     ],
 )
 def test_bad_files_are_named(tmp_path, damage, message):

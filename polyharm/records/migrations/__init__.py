@@ -1,15 +1,15 @@
 """Brings records of earlier format versions up to the present one.
 
 A migration is a pure function from one version's tree to the next's. It never builds a model, so it keeps working
-however the classes change. A new version adds a file here, a step below, and fixtures in tests/data/.
+however the classes change. A new version adds a file here, a step below, and fixtures in tests/storage/.
 """
 
 from typing import Any
 
 from ...errors import FileFormatError
-from . import checkpoints_1, estimators_1
+from . import checkpoints_1, estimators_1, estimators_2
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def require_known_version(version: int, source: str) -> None:
@@ -22,18 +22,41 @@ def require_known_version(version: int, source: str) -> None:
 
 
 def migrate_file(tree: dict[str, Any], version: int) -> dict[str, Any]:
-    """A file's tree in the present format. A bare cascade's has not changed."""
-    if version == 1 and tree["kind"] == "checkpoint":
-        return checkpoints_1.migrate(tree)
-    if version == 1 and tree["kind"] != "Cascade":
-        return estimators_1.migrate_file(tree)
-    return tree
+    """A file's tree in the present format. A bare cascade's has not changed.
+
+    An estimator's `fit` is still encoded, so its tree gains the `version` to give `migrate_fit` once it is decoded.
+    """
+    if tree["kind"] == "Cascade":
+        return tree
+    if tree["kind"] == "checkpoint":
+        return _migrate_checkpoint(tree, version)
+    if version == 1:
+        tree = estimators_1.migrate_file(tree)
+    return tree | {"version": version}
 
 
 def migrate_pickle(state: dict[str, Any]) -> dict[str, Any]:
     """A pickled estimator's state in the present format."""
     if "cascade_" in state:  # version 1 was the estimator's own attributes
-        return estimators_1.migrate_pickle(state)
-    if "$fit" in state:
-        require_known_version(state["$fit"]["version"], "This pickle")
-    return state
+        state = estimators_1.migrate_pickle(state)
+    if "$fit" not in state:
+        return state
+    stored = state["$fit"]
+    require_known_version(stored["version"], "This pickle")
+    record = migrate_fit(stored["record"], stored["version"])
+    return state | {"$fit": stored | {"version": FORMAT_VERSION, "record": record}}
+
+
+def migrate_fit(record: dict[str, Any], version: int) -> dict[str, Any]:
+    """The record of a fit, from a file or a pickle of that version, in the present format."""
+    if version <= 2:
+        record = estimators_2.migrate(record, estimators_2.FIT_STEPS)
+    return record
+
+
+def _migrate_checkpoint(tree: dict[str, Any], version: int) -> dict[str, Any]:
+    if version == 1:
+        tree = checkpoints_1.migrate(tree)
+    if version <= 2:
+        tree = estimators_2.migrate(tree, estimators_2.CHECKPOINT_STEPS)
+    return tree

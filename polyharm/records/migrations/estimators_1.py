@@ -41,8 +41,6 @@ def migrate_pickle(state: dict[str, Any]) -> dict[str, Any]:
     for name in {"scaling_", "_uncertainty"} & fitted.keys():
         fitted[name] = vars(fitted[name])
     rest = {name: value for name, value in state.items() if name not in _FITTED}
-    if "_amplitude" not in fitted:
-        rest["effort"] = 1.0
     return rest | {"$fit": {"version": 2, "backend": state["cascade_"].backend, "record": _fit_record(fitted)}}
 
 
