@@ -5,12 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...backends import Array, Backend, home_of
-from ...data.splits import Folds
 from ...data.targets import RealTargets
 from ...terms.term import mix_outputs
 from ...training.losses import Squared
-from ..fit import Fit
-from .candidate import Candidate
 from .task import Task
 
 _LEAST_OUTPUTS = 7
@@ -56,21 +53,6 @@ def _has_gradients_for_only_some_targets(task: Task) -> bool:
     xp = home_of(task.gradients).xp
     unknown = xp.isnan(task.gradients)
     return bool(xp.any(xp.any(unknown, axis=1) != xp.all(unknown, axis=1)))
-
-
-def with_variance_map(fit: Fit, plain: Task, folds: Folds, model: Candidate) -> Fit:
-    """The fit with the map from its components' variances to its targets'. `plain` has the targets themselves."""
-    predictor, output_map = fit.predictor, fit.predictor.output_map
-    if output_map.basis is None:
-        return fit
-    held = replace(folds.held, encode=plain.data.encode)
-    targets = held.joined(plain.backend.to_host(held.encode(held.take(held.y))))
-    errors, squares = folds.targets - model.held_out, output_map.basis**2
-    # Components' errors are correlated, which adds to some targets' and takes from others'.
-    gains = np.mean((errors @ output_map.basis) ** 2, axis=0) / (np.mean(errors**2, axis=0) @ squares + 1e-300)
-    beyond_basis = np.mean((targets - folds.targets @ output_map.basis) ** 2, axis=0)
-    output_map = replace(output_map, variance_map=np.vstack([squares * gains, beyond_basis]))
-    return replace(fit, predictor=replace(predictor, output_map=output_map))
 
 
 def _importance(sample: Array, scale: np.ndarray, backend: Backend) -> np.ndarray:

@@ -1,7 +1,7 @@
 """From a model of the encoded targets to a `Fit`: its calibration, and what it can go on from."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,11 +14,9 @@ from ...model import Cascade
 from ...predictor.predictor import Predictor
 from ...terms.output_map import OutputMap
 from ...terms.terms import CascadeTerm
-from ...uncertainty.deviation import Deviation
-from ...uncertainty.error_shape import ErrorShape
-from ...uncertainty.fit_deviation import SLOPE_ROWS, box_of, calibrated, fit_deviation
-from ...uncertainty.laplace import LaplaceDeviation, output_signs
+from ...uncertainty.fit import fit_stream_uncertainty, fit_uncertainty, spread_of_targets
 from ...uncertainty.probabilities import Judged, fit_logits
+from ...uncertainty.process import Posterior
 from ..fit import Fit, Progress
 from ..stream import Stream
 from .candidate import Candidate
@@ -29,17 +27,10 @@ _IDLE_WIDTH, _IDLE_SAMPLE_ROWS = 12, 256
 _LEAST_ERRORS = 3
 
 
-def concluded(
-    task: Task, folds: Folds, model: Candidate, deviation: Deviation | None = None, standard_errors: Any = None
-) -> Fit:
-    """The fit of a model, calibrated on its held-out predictions unless it brings a `deviation` of its own.
-
-    With that, `standard_errors` (v, s) are its held-out errors over their deviations, for the shape of its quantiles.
-    """
-    shape = None if standard_errors is None else ErrorShape.of(standard_errors)
-    predictor = Predictor(task.columns, model.terms, task.targets.output_map, deviation, task.targets.classes, shape)
-    if deviation is None:
-        predictor = _calibrated(predictor, task, folds, model)
+def concluded(task: Task, folds: Folds, model: Candidate, posteriors: Sequence[Posterior] = ()) -> Fit:
+    """The fit of a model, calibrated on its held-out predictions."""
+    predictor = Predictor(task.columns, model.terms, task.targets.output_map, classes=task.targets.classes)
+    predictor = _calibrated(predictor, task, folds, model, posteriors)
     if not predictor.cascade_terms:
         predictor = replace(predictor, terms=(*predictor.terms, _idle_cascade(task, predictor.terms[0].scaling)))
     progress = Progress.at_start(task.config.seed, task.keys.labelled)
@@ -56,16 +47,17 @@ def _idle_cascade(task: Task, scaling: Scaling) -> CascadeTerm:
     return CascadeTerm(scaling, Cascade.from_widths(widths, outputs="shared", dtype=dtype, backend=backend))
 
 
-def _calibrated(predictor: Predictor, task: Task, folds: Folds, model: Candidate) -> Predictor:
+def _calibrated(
+    predictor: Predictor, task: Task, folds: Folds, model: Candidate, posteriors: Sequence[Posterior]
+) -> Predictor:
     if isinstance(task.targets, ClassTargets):
         if not folds.n_held:
             return predictor
         return replace(predictor, output_map=folds.agreed(_calibrated_logits(task, model.held_out, folds)))
     if folds.n_held >= _LEAST_ERRORS:
         errors = task.targets.errors(model.held_out, folds.targets)
-        found = fit_deviation(model.terms, folds, model.held_out, errors, _member_position(model))
-        deviation, standard_errors = folds.agreed(found)
-        return replace(predictor, deviation=deviation, error_shape=ErrorShape.of(standard_errors))
+        deviation, shape = fit_uncertainty(model.terms, folds, model.held_out, errors, posteriors)
+        return replace(predictor, deviation=deviation, error_shape=shape)
     if task.config.validation_fraction == 0:
         return predictor
     return replace(predictor, deviation=spread_of_targets(task.n_outputs))
@@ -80,24 +72,11 @@ def _calibrated_logits(task: Task, sums: np.ndarray, rows: Judged) -> OutputMap:
     )
 
 
-def spread_of_targets(n_outputs: int) -> LaplaceDeviation:
-    """The deviation of a model that has had too few rows to be tested on any."""
-    return LaplaceDeviation(None, np.zeros((4, n_outputs)))
-
-
-def _member_position(model: Candidate) -> int | None:
-    if model.member is None:
-        return None
-    return next(position for position, term in enumerate(model.terms) if term.function is model.member)
-
-
 def calibrated_on_stream(predictor: Predictor, task: Task, stream: Stream) -> Predictor:
     """The predictor, calibrated on the stream's forecasts. The task has the latest rows."""
     forecasts = stream.forecasts
     if isinstance(task.targets, ClassTargets):
         return replace(predictor, output_map=_calibrated_logits(task, forecasts.sums, forecasts))
     errors = task.targets.errors(forecasts.sums, forecasts.targets)
-    deviation, standard_errors = calibrated(spread_of_targets(0), output_signs(np, forecasts.sums), errors, len(errors))
-    rows, _ = task.data.sample(SLOPE_ROWS, np.random.default_rng(0))
-    deviation = replace(deviation, box=box_of(predictor.terms, rows, tuple(stream.extremes), errors))
-    return replace(predictor, deviation=deviation, error_shape=ErrorShape.of(standard_errors))
+    deviation, shape = fit_stream_uncertainty(predictor.terms, task.data, stream.extremes, forecasts.sums, errors)
+    return replace(predictor, deviation=deviation, error_shape=shape)

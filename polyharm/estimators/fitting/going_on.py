@@ -16,9 +16,9 @@ from ...terms.term import Term
 from ...terms.terms import LinearTerm
 from ...training import Result, State
 from ...training.schedules import RelativeAlpha
+from ...uncertainty.fit import spread_of_targets
 from ..fit import Fit, Progress
 from . import defaults
-from .conclusion import spread_of_targets
 from .mini_batches import MiniBatches
 from .task import Task
 from .trained import Trained

@@ -13,9 +13,10 @@ from ...data.hashes import HASH_RANGE
 from ...data.seen import Seen
 from ...predictor.predictor import Predictor
 from ...terms.term import Term, summed
+from ...uncertainty.fit import spread_of_targets
 from ..fit import Fit, Progress
 from ..stream import Forecasts, Reservoir, Stream
-from .conclusion import calibrated_on_stream, spread_of_targets
+from .conclusion import calibrated_on_stream
 from .going_on import continued_history, fixed_terms, prepared, train_on
 from .mini_batches import MiniBatches
 from .task import FitInterrupted, Task

@@ -7,11 +7,12 @@ import numpy as np
 from ...data.splits import Folds
 from ...splines.grids import MOST_COLUMNS
 from ...terms.merging import merged
-from ...uncertainty.process import Posterior, ProcessDeviation
+from ...uncertainty.components import with_variance_map
+from ...uncertainty.process import Posterior
 from ..fit import Fit
 from .blend import blend
 from .candidate import Candidate
-from .components import with_components, with_variance_map
+from .components import with_components
 from .conclusion import concluded
 from .linear import linear_candidate
 from .members import mini_batch_candidates
@@ -31,7 +32,7 @@ _LEAST_EFFORT_TO_SPECULATE = 0.5
 # Patches that cut a sample's error to this share have found more detail than a cascade can hold.
 _DETAILED = 0.25
 _CLEARLY_BETTER, _FAR_BETTER = 0.8, 0.5
-_PROBE_POINTS, _MISS_ROWS = 900, 500
+_PROBE_POINTS = 900
 
 
 @dataclass(frozen=True)
@@ -160,17 +161,11 @@ def _concluded(task: Task, offers: _Offers, plain: Task | None = None) -> Fit:
     model = blend(offers.candidates, folds, are_logarithms=are_logarithms, is_exact=is_exact)
     history = model.history or max((candidate.history for candidate in offers.candidates), key=len)
     model = replace(model, terms=merged(model.terms), history=history)
-    deviation, standard_errors = None, None
     by_mini_batches = sum(model.settings["blend"].get(one.name, 0) for one in offers.candidates if one.member)
-    if offers.posteriors and by_mini_batches < 0.5:
-        errors = folds.targets - model.held_out
-        deviation, standard_errors = ProcessDeviation.fit(offers.posteriors, errors, _misses(task, model))
-    fit = concluded(task, folds, model, deviation, standard_errors)
-    return fit if plain is None else with_variance_map(fit, plain, folds, model)
-
-
-def _misses(task: Task, model: Candidate) -> np.ndarray:
-    """The median squared error (m,) on some of the rows that the model was fitted to."""
-    rows, y = task.data.sample(_MISS_ROWS, np.random.default_rng(0))
-    misses = task.data.encode(y) - sum(term.outputs(rows, "float64") for term in model.terms)
-    return np.median(task.backend.to_host(misses) ** 2, axis=0)
+    fit = concluded(task, folds, model, offers.posteriors if by_mini_batches < 0.5 else [])
+    if plain is None or task.targets.output_map.basis is None:
+        return fit
+    held = replace(folds.held, encode=plain.data.encode)
+    targets = held.joined(plain.backend.to_host(held.encode(held.take(held.y))))
+    output_map = with_variance_map(fit.predictor.output_map, folds, model.held_out, targets)
+    return replace(fit, predictor=replace(fit.predictor, output_map=output_map))
