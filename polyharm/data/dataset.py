@@ -15,6 +15,7 @@ from ..model import Cascade
 from ..training.clustering import sample_rows
 from ..training.data.arrays import ArraySource
 from ..training.processes import Processes
+from .inputs import rows_with_weight
 
 _CHUNK_ELEMENTS = 2**20
 
@@ -26,6 +27,7 @@ class Given(NamedTuple):
         X: The checked matrix (rows, n), as an array or as `EncodedRows`.
         y: As the user gave it.
         weights: Checked (rows,), or None for ones.
+        used: A mask (rows,) on the host of the rows that count, or None for all. The others may hold anything.
     """
 
     X: Array
@@ -33,6 +35,12 @@ class Given(NamedTuple):
     weights: Array | None
     backend: Backend
     processes: Processes
+    used: np.ndarray | None = None
+
+    def dataset(self, y: Array, encode: Callable[[Array], Array]) -> "Dataset":
+        """The used rows, with their targets as they were read."""
+        rows = None if self.used is None else np.flatnonzero(self.used)
+        return Dataset(self.X, y, self.weights, self.backend, self.processes, encode, rows)
 
 
 @dataclass(frozen=True)
@@ -103,18 +111,15 @@ class Dataset:
         return np.ones(len(self)) if self.weights is None else on_host(self.take(self.weights))
 
     def with_unit_weights(self) -> "Dataset":
-        """The rows that have weight, with weights of mean 1. All rows must be in use."""
+        """Those of the rows in use that have weight, with weights of mean 1."""
         if self.weights is None:
             return self
-        xp = home_of(self.weights).xp
-        largest = max(self.processes.gather(float(xp.max(self.weights))))
-        used = on_host(self.weights > 0)
-        if not used.any():
-            raise ValueError("Every row's weight is zero: give at least one a positive weight.")
-        weights = self.weights / largest  # so that their sum can't overflow
-        weights = weights * float(self.total(int(used.sum())) / self.total(float(xp.sum(weights))))
-        weighted = replace(self, weights=weights)
-        return weighted if used.all() else weighted.subset(used)
+        used = rows_with_weight(self.take(self.weights))
+        data = self if used is None else self.subset(used)
+        xp, own = home_of(self.weights).xp, data.take(self.weights)
+        largest = max(self.processes.gather(float(xp.max(own))))
+        total = self.total(float(xp.sum(own / largest)))  # in units of the largest, so that it can't overflow
+        return replace(data, weights=self.weights / largest * float(data.total_rows() / total))
 
     def sample(self, most: int, generator: np.random.Generator) -> tuple[Array, Array]:
         """Random rows of X, on the backend, and their y. They come from all processes, and are the same on each."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..backends import Array, backend_of, home_of
 from ..backends.placement import on_host
+from .inputs import with_unused_replaced
 
 #: Hashes are int64, from 0 up to this.
 HASH_RANGE = 2**62
@@ -44,7 +45,7 @@ def row_hashes(pieces: Iterable[Array], salt: int) -> np.ndarray:
     return np.concat(hashes)
 
 
-def group_hashes(groups: Any, n_rows: int) -> np.ndarray:
+def group_hashes(groups: Any, n_rows: int, used: np.ndarray | None = None) -> np.ndarray:
     """A hash of each of a user's group labels, which may be any hashable values."""
     if backend_of(groups) is not None or hasattr(groups, "__array__"):
         groups = np.asarray(on_host(groups))
@@ -52,6 +53,7 @@ def group_hashes(groups: Any, n_rows: int) -> np.ndarray:
         groups = np.fromiter(groups, dtype=object)
     if np.shape(groups) != (n_rows,):
         raise ValueError(f"groups has shape {np.shape(groups)}, and X has {n_rows} rows: give one label for each.")
+    groups = with_unused_replaced(groups, used)
     if groups.dtype != object:
         labels, positions = np.unique(groups, return_inverse=True)
         return np.array([_label_hash(label) for label in labels], dtype=np.int64)[positions]

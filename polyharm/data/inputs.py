@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from ..backends import Array, Backend, backend_of, get_backend, home_of
-from ..backends.placement import admit, first_nonfinite, host_array
+from ..backends.placement import admit, first_nonfinite, host_array, on_host
 from ..training.step.batch import checked_weights
 
 
@@ -21,8 +21,8 @@ def require_targets(estimator: Any, y: Any) -> None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
 
 
-def read_real_targets(y: Any, n_rows: int, backend: Backend) -> tuple[Array, bool]:
-    """y as a finite matrix (r, s), and whether it was given flat."""
+def read_real_targets(y: Any, n_rows: int, backend: Backend, used: np.ndarray | None = None) -> tuple[Array, bool]:
+    """y as a matrix (r, s) whose `used` rows are finite, and whether it was given flat."""
     is_floats = isinstance(y, np.ndarray) and y.dtype.kind == "f" and y.size > 0
     if backend_of(y) is None and not is_floats:
         y = host_array(check_array(y, dtype="numeric", ensure_2d=False, ensure_all_finite=False, input_name="y"), "y")
@@ -30,7 +30,7 @@ def read_real_targets(y: Any, n_rows: int, backend: Backend) -> tuple[Array, boo
     if data.ndim not in (1, 2) or data.shape[0] != n_rows:
         raise ValueError(f"y has shape {tuple(data.shape)}, and X has {n_rows} rows: give one row of y for each.")
     matrix = data[:, None] if data.ndim == 1 else data
-    where = first_nonfinite(matrix)
+    where = first_nonfinite(matrix, used)
     if where is not None:
         raise ValueError(f"y has NaN or infinity in row {where[0]}: drop that row.")
     return matrix, data.ndim == 1
@@ -40,6 +40,23 @@ def read_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array | N
     """`sample_weight`, checked, as float64 (r,) where it lies."""
     weights = checked_weights(sample_weight, n_rows, backend)
     return None if weights is None else home_of(weights).asarray(weights, "float64")
+
+
+def rows_with_weight(weights: Array | None) -> np.ndarray | None:
+    """A mask (r,) on the host of the rows whose weight is above 0, or None if that is all of them."""
+    if weights is None:
+        return None
+    used = on_host(weights > 0)
+    if not used.any():
+        raise ValueError("Every row's weight is zero: give at least one a positive weight.")
+    return None if used.all() else used
+
+
+def with_unused_replaced(labels: Array, used: np.ndarray | None) -> Array:
+    """Labels (r,) in which each row that is not used has a used row's, so that its own is never looked at."""
+    if used is None:
+        return labels
+    return home_of(labels).take_rows(labels, np.where(used, np.arange(len(used)), np.argmax(used)))
 
 
 def relative_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array | None:

@@ -8,12 +8,13 @@ from sklearn.utils.validation import column_or_1d
 
 from ..backends import Array, Backend, backend_of, home_of, spans
 from ..backends.placement import admit, on_host
+from .inputs import with_unused_replaced
 
 _CHUNK = 2**20
 
 
-def read_labels(y: Any, n_rows: int, backend: Backend) -> Array:
-    """y as a vector: on the backend if it was given there, and otherwise in NumPy."""
+def read_labels(y: Any, n_rows: int, backend: Backend, used: np.ndarray | None = None) -> Array:
+    """The `used` rows' labels as a vector (r,): on the backend if they were given there, and otherwise in NumPy."""
     if backend_of(y) is None:
         if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
             raise ValueError("y has masked labels: drop those rows.")
@@ -21,14 +22,16 @@ def read_labels(y: Any, n_rows: int, backend: Backend) -> Array:
         y = np.asarray(y) if getattr(y, "ndim", None) == 1 else column_or_1d(y, warn=True)
         if y.dtype.kind == "T":  # NumPy's strings of any length
             y = y.astype(object)
-        # A column keeps the dtype "object" after its gaps are dropped.
-        if y.dtype == object and y.ndim and all(isinstance(label, int | float | np.number | np.bool_) for label in y):
-            y = np.array(y.tolist())
     else:
         y = admit(y, backend, "y")[0]
         y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
     if tuple(y.shape) != (n_rows,):
         raise ValueError(f"y has shape {tuple(y.shape)}, and X has {n_rows} rows: give one label for each.")
+    y = with_unused_replaced(y, used)
+    # A column keeps the dtype "object" after its gaps are dropped.
+    is_objects = isinstance(y, np.ndarray) and y.dtype == object
+    if is_objects and all(isinstance(label, int | float | np.number | np.bool_) for label in y):
+        return np.array(y.tolist())
     return y
 
 

@@ -92,9 +92,9 @@ class RealTargets:
 
 def real_dataset(given: Given) -> tuple[Dataset, bool]:
     """Checked features with real targets in the user's units, and whether y was flat."""
-    X, y, weights, backend, processes = given
-    targets, flat = read_real_targets(y, X.shape[0], backend)
-    data = Dataset(X, targets, weights, backend, processes, lambda rows: backend.asarray(rows, "float64"))
+    backend = given.backend
+    targets, flat = read_real_targets(given.y, given.X.shape[0], backend, given.used)
+    data = given.dataset(targets, lambda rows: backend.asarray(rows, "float64"))
     return data.with_unit_weights(), flat
 
 
@@ -123,11 +123,11 @@ class ClassTargets:
 
     def dataset(self, given: Given) -> Dataset:
         """Checked features with the user's labels."""
-        X, y, weights, backend, processes = given
-        codes = labels.encode(labels.read_labels(y, X.shape[0], backend), self.classes)
+        codes = labels.encode(labels.read_labels(given.y, given.X.shape[0], given.backend, given.used), self.classes)
+        data = given.dataset(codes, lambda rows: rows)
         if self.class_weight is not None:
-            weights = self._times_class_weights(weights, codes, backend, processes)
-        return self.encoded(Dataset(X, codes, weights, backend, processes, lambda rows: rows).with_unit_weights())
+            data = replace(data, weights=self._times_class_weights(data))
+        return self.encoded(data.with_unit_weights())
 
     def with_loss(self, loss: Loss) -> "ClassTargets":
         """These classes under another loss, before calibration."""
@@ -155,14 +155,13 @@ class ClassTargets:
 
         return replace(data, encode=encode)
 
-    def _times_class_weights(
-        self, weights: Array | None, codes: Array, backend: Backend, processes: Processes
-    ) -> Array:
-        home, by_class = home_of(codes), self._class_weights(codes, processes)
+    def _times_class_weights(self, data: Dataset) -> Array:
+        codes, weights = data.y, data.weights
+        home, by_class = home_of(codes), self._class_weights(data.take(codes), data.processes)
         by_row = home.xp.take(home.asarray(by_class / (by_class.max() or 1), "float64"), codes)
         if weights is None:
             return by_row
-        both = home if home.owns(weights) else backend
+        both = home if home.owns(weights) else data.backend
         return both.asarray(by_row, "float64") * both.asarray(weights, "float64")
 
     def _class_weights(self, codes: Array, processes: Processes) -> np.ndarray:

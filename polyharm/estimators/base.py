@@ -12,9 +12,9 @@ from ..data.dataset import Dataset, Given
 from ..data.gradients import read_gradients
 from ..data.grouping import row_keys
 from ..data.hashes import group_hashes
-from ..data.inputs import choose_backend, read_weights, require_targets
+from ..data.inputs import choose_backend, read_weights, require_targets, rows_with_weight
 from ..data.targets import Targets
-from ..features.columns import learn_columns
+from ..features.columns import learn_columns, open_table
 from ..training.processes import ALONE, Processes
 from .fit import Fit
 from .fitted import FittedModel
@@ -91,7 +91,7 @@ class CascadeEstimator(FittedModel, ABC):
             X: Features (rows, n): an array of any backend, which may be memory-mapped and hold NaN, or a pandas,
                 polars or pyarrow table, which may also hold text, categories, dates and durations.
             y: The targets.
-            sample_weight: (rows,). Rows of weight 0 are left out.
+            sample_weight: (rows,). Rows of weight 0 are left out, whatever they hold.
             groups: A label for each row, such as its patient or site. A group is held out whole or not at all.
             validation: (X, y) or (X, y, sample_weight) to validate on, instead of rows held out of X.
             processes: A `polyharm.distributed.Processes`, when each of several has its own rows.
@@ -154,18 +154,21 @@ class CascadeEstimator(FittedModel, ABC):
         config = replace(config, seed=processes.gather(config.seed)[0])
         require_targets(self, y)
         backend = self._backend_for(X, earlier)
+        table = open_table(X, backend)
+        weights = read_weights(sample_weight, table.n_rows, backend)
+        used = rows_with_weight(weights)
         if earlier:
-            columns, rows = earlier.predictor.columns, self._read(X).rows
+            columns, rows = earlier.predictor.columns, self._read(table.using(used)).rows
         else:
-            columns, (rows, _) = learn_columns(X, backend, processes, more_to_come=incremental)
-        given = Given(columns.matrix(rows), y, read_weights(sample_weight, rows.shape[0], backend), backend, processes)
+            columns, (rows, _) = learn_columns(table.using(used), backend, processes, more_to_come=incremental)
+        given = Given(columns.matrix(rows, used), y, weights, backend, processes, used)
         if earlier:
             targets = self._known_targets(config)
             data = targets.dataset(given)
         else:
             targets, data = self._new_targets(config, given, **extra)
         _require_meaningful_loss(targets, data)
-        labels = None if groups is None else group_hashes(groups, rows.shape[0])
+        labels = None if groups is None else group_hashes(groups, rows.shape[0], used)
         seed = earlier.progress.split_seed if earlier and earlier.progress else config.seed
         keys = row_keys(data, columns.used_part(rows), labels, seed)
         if not incremental:
@@ -178,9 +181,12 @@ class CascadeEstimator(FittedModel, ABC):
         if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
             raise ValueError("validation must be (X, y) or (X, y, sample_weight).")
         X, y, sample_weight = (*validation, None)[:3]
-        rows = task.columns.read(X, task.backend, type(self).__name__).rows
-        weights = read_weights(sample_weight, rows.shape[0], task.backend)
-        return task.targets.dataset(Given(task.columns.matrix(rows), y, weights, task.backend, task.data.processes))
+        table = open_table(X, task.backend)
+        weights = read_weights(sample_weight, table.n_rows, task.backend)
+        used = rows_with_weight(weights)
+        rows = task.columns.read(table.using(used), task.backend, type(self).__name__).rows
+        matrix = task.columns.matrix(rows, used)
+        return task.targets.dataset(Given(matrix, y, weights, task.backend, task.data.processes, used))
 
 
 def _gradients_for(task: Task, gradients: Any) -> Array:
@@ -189,7 +195,7 @@ def _gradients_for(task: Task, gradients: Any) -> Array:
             "gradients are for the default fit, and warm_start or a parameter of the cascade asks for one on "
             "mini-batches. Leave those alone, or use polyharm.train(..., gradients=)."
         )
-    return read_gradients(gradients, task.data.X.shape[0], task.columns, task.targets.output_map, task.backend)
+    return read_gradients(gradients, task.data, task.columns, task.targets.output_map)
 
 
 def _with_importances(fit: Fit, task: Task) -> Fit:

@@ -83,7 +83,7 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
     def _new_targets(self, config: Config, given: Given, **extra: Any) -> tuple[ClassTargets, Dataset]:
         found = extra.get("classes")
         if found is None:
-            found = labels.distinct(labels.read_labels(given.y, given.X.shape[0], given.backend))
+            found = labels.distinct(labels.read_labels(given.y, given.X.shape[0], given.backend, given.used))
         classes = np.unique(np.concat(given.processes.gather(found)))
         labels.require_classes(classes)
         loss = config.loss or defaults.LOG_LOSS

@@ -9,6 +9,6 @@ from .columns import Columns
 from .derivatives import by_own_columns, with_gaps
 from .encoding import EncodedRows
 from .learning import learn_columns
-from .table import Matrix
+from .table import Matrix, open_table
 
-__all__ = ["Columns", "EncodedRows", "Matrix", "by_own_columns", "learn_columns", "with_gaps"]
+__all__ = ["Columns", "EncodedRows", "Matrix", "by_own_columns", "learn_columns", "open_table", "with_gaps"]

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...backends import Array, Backend, cached_property, home_of, spans
+from ...backends import Array, Backend, cached_property
 from ...backends.placement import first_nonfinite, on_host
 from .cells import Cells
 from .column import NUMBER, Column
 from .encoding import EncodedRows, Encoding
 from .names import names_of, require_same_columns
 from .table import Matrix, Table, open_table
-
-_CHUNK_ELEMENTS = 2**22
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,60 +94,56 @@ class Columns:
         return Matrix(self.values_of(table), table.restore)
 
     def values_of(self, table: Table) -> Array:
-        """The values (r, count) of a table that has these columns."""
+        """The values (r, count) of a table that has these columns. Those of rows that are not used mean nothing."""
+        used = slice(None) if table.used is None else table.used
         if table.numbers is None:
             all_cells = table.cells
         elif self.kinds:
-            all_cells = [Cells(self.name_of(j), "number", cells) for j, cells in enumerate(on_host(table.numbers).T)]
+            numbers = on_host(table.numbers)[used]
+            all_cells = [Cells(self.name_of(j), "number", cells) for j, cells in enumerate(numbers.T)]
         else:
             return table.numbers
-        values = np.empty((len(all_cells[0]), self.count))
+        values = np.zeros((table.n_rows, self.count))
         for position, cells in enumerate(all_cells):
-            values[:, position] = self.kinds.get(position, NUMBER).values(cells)
+            values[used, position] = self.kinds.get(position, NUMBER).values(cells)
         return values
 
     def encode(self, values: Array) -> Array:
         """The matrix of a chunk of rows, where they lie."""
         return values if self.encoding is None else self.encoding.apply(values)
 
-    def matrix(self, values: Array) -> Array | EncodedRows:
-        """The checked matrix of any number of rows. It is the values themselves if those need no encoding."""
-        if self.is_plain and first_nonfinite(values) is None:
+    def matrix(self, values: Array, used: np.ndarray | None = None) -> Array | EncodedRows:
+        """The matrix, with its `used` rows checked. It is the values themselves if those need no encoding."""
+        if self.is_plain and first_nonfinite(values, used) is None:
             return values
-        self.require_usable(values)
+        self.require_usable(values, used)
         assert self.encoding is not None
         return EncodedRows(values, self.encoding)
 
-    def require_usable(self, values: Array) -> None:
-        """Raise, naming the column, if values hold infinity, or gaps that there is no encoding to fill."""
+    def require_usable(self, values: Array, used: np.ndarray | None = None) -> None:
+        """Raise, naming the column, if the `used` rows hold infinity, or gaps that there is no encoding to fill."""
         if self.encoding is None:
-            self.require_finite(values)
+            self.require_finite(values, used)
         else:
-            self.refuse_infinity(values)
+            self.refuse_infinity(values, used)
 
-    def require_finite(self, values: Array) -> None:
-        """Raise, naming the column, if values hold NaN or infinity."""
-        where = first_nonfinite(values)
+    def require_finite(self, values: Array, used: np.ndarray | None = None) -> None:
+        """Raise, naming the column, if the `used` rows hold NaN or infinity."""
+        where = first_nonfinite(values, used)
         if where is not None:
             raise ValueError(
                 f"X has NaN or infinity in column {self.name_of(where[1])!r}, row {where[0]}. "
                 "Fill missing values, with SimpleImputer for example, or drop those rows."
             )
 
-    def refuse_infinity(self, values: Array) -> None:
-        """Raise, naming the column, if values hold infinity."""
-        home = home_of(values)
-        if not home.xp.isdtype(values.dtype, "real floating"):
-            return
-        with home.scope():
-            for span in spans(values.shape[0], max(1, _CHUNK_ELEMENTS // self.count)):
-                infinite = home.xp.isinf(values[span, :])
-                if home.xp.any(infinite):
-                    row, column = np.argwhere(home.to_host(infinite))[0].tolist()
-                    raise ValueError(
-                        f"X has infinity in column {self.name_of(column)!r}, row {span.start + row}. "
-                        "Give a finite number, or NaN if the value is unknown."
-                    )
+    def refuse_infinity(self, values: Array, used: np.ndarray | None = None) -> None:
+        """Raise, naming the column, if the `used` rows hold infinity."""
+        where = first_nonfinite(values, used, allow_nan=True)
+        if where is not None:
+            raise ValueError(
+                f"X has infinity in column {self.name_of(where[1])!r}, row {where[0]}. "
+                "Give a finite number, or NaN if the value is unknown."
+            )
 
     def record(self) -> dict[str, Any]:
         """The columns as plain values and host arrays."""

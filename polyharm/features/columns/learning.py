@@ -29,16 +29,18 @@ def learn_columns(X: Any, backend: Backend, processes: Processes, *, more_to_com
     """The columns of training data, on which all processes agree, and this process's values.
 
     Args:
+        X: The user's, or a `Table` of it. Only that table's used rows have a say.
         more_to_come: Whether later rows may have levels and dates that these lack.
     """
     table = open_table(X, backend)
     names = names_of(table)
     columns = Columns(table.n_columns, names, survey(table, names, processes, more_to_come))
     values = columns.values_of(table)
-    is_complete = first_nonfinite(values) is None
+    is_complete = first_nonfinite(values, table.used) is None
     if not is_complete:
-        columns.refuse_infinity(values)
-    fills, has_gaps = _fills_and_gaps(values, is_complete, processes)
+        columns.refuse_infinity(values, table.used)
+    rows = np.arange(table.n_rows) if table.used is None else np.flatnonzero(table.used)
+    fills, has_gaps = _fills_and_gaps(values, rows, is_complete, processes)
 
     features = []
     for owner in range(columns.count):
@@ -48,19 +50,22 @@ def learn_columns(X: Any, backend: Backend, processes: Processes, *, more_to_com
             if has_gaps[owner]:
                 features.append(Feature("gap", owner, 1.0))
         if column.kind in ("category", "code"):
-            features += _indicators(owner, column, values[:, owner], processes, more_to_come)
+            features += _indicators(owner, column, values[rows, owner], processes, more_to_come)
         if column.kind == "date":
-            features += _calendar(owner, values[:, owner], processes, more_to_come)
+            features += _calendar(owner, values[rows, owner], processes, more_to_come)
     if not features:
         raise ValueError("X has only identifiers, constant text and gaps: there is nothing to learn from.")
     return replace(columns, encoding=Encoding.of(features)), Matrix(values, table.restore)
 
 
-def _fills_and_gaps(values: Array, is_complete: bool, processes: Processes) -> tuple[np.ndarray, np.ndarray]:
-    """For each column, a typical value, and whether it has gaps."""
-    typical, has_gaps = _medians(values), np.zeros(values.shape[1], dtype=bool)
+def _fills_and_gaps(
+    values: Array, rows: np.ndarray, is_complete: bool, processes: Processes
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each column, a typical value, and whether it has gaps, in some `rows`."""
+    sample = home_of(values).take_rows(values, rows[:: ceil_div(len(rows), _MEDIAN_ROWS)])
+    typical, has_gaps = _medians(sample), np.zeros(values.shape[1], dtype=bool)
     if not is_complete:
-        has_gaps, greatest = _gaps_and_greatest(values)
+        has_gaps, greatest = _gaps_and_greatest(values, rows)
         typical = np.where(np.isfinite(typical), typical, greatest)  # the sample may have met only gaps
     everyones, gaps = zip(*processes.gather((typical, has_gaps)), strict=True)
     agreed = _medians(np.where(np.isfinite(everyones), everyones, np.nan))
@@ -68,21 +73,21 @@ def _fills_and_gaps(values: Array, is_complete: bool, processes: Processes) -> t
 
 
 def _medians(values: Array) -> np.ndarray:
-    """Each column's median over evenly spaced rows, or infinity if they have only gaps."""
+    """Each column's median, or infinity if it has only gaps."""
     home = home_of(values)
-    xp, sample = home.xp, home.asarray(values[:: ceil_div(values.shape[0], _MEDIAN_ROWS), :], "float64")
+    xp, sample = home.xp, home.asarray(values, "float64")
     gaps = xp.isnan(sample)
     ordered = xp.sort(xp.where(gaps, xp.full_like(sample, xp.inf), sample), axis=0, stable=False)
     middle = xp.sum(xp.astype(~gaps, xp.int64), axis=0, keepdims=True) // 2
     return home.to_host(xp.take_along_axis(ordered, middle, axis=0))[0]
 
 
-def _gaps_and_greatest(values: Array) -> tuple[np.ndarray, np.ndarray]:
+def _gaps_and_greatest(values: Array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Whether each column has a gap, and its greatest value, from one streaming pass."""
-    home, (n_rows, count) = home_of(values), values.shape
+    home, count = home_of(values), values.shape[1]
     xp, has_gaps, greatest = home.xp, np.zeros(count, dtype=bool), np.full(count, -np.inf)
-    for span in spans(n_rows, max(1, _CHUNK_ELEMENTS // count)):
-        piece = home.asarray(values[span, :], "float64")
+    for span in spans(len(rows), max(1, _CHUNK_ELEMENTS // count)):
+        piece = home.asarray(home.take_rows(values, rows[span]), "float64")
         gaps = xp.isnan(piece)
         has_gaps |= home.to_host(xp.any(gaps, axis=0))
         known = xp.where(gaps, xp.full_like(piece, -xp.inf), piece)
