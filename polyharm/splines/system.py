@@ -11,11 +11,14 @@ import numpy as np
 
 from ..backends import Array, Cholesky, spans
 from .basis import Basis, Coefficients
+from .clusters import members_by_size
 from .polynomials import polynomials_of
 
 #: The largest matrix, in elements, that is kept beside its factor. Larger ones are computed again.
 _LARGEST_KEPT = 2**22
 _MOST_RAISES = 8
+#: Below this precision, beside the size of its row of the matrix, the tail can't do without a point.
+_LEAST_PRECISION = 1e-9
 
 
 class _Pivoted(Cholesky):
@@ -143,9 +146,30 @@ class System:
         """
         xp = self.basis.backend.xp
         precision = xp.linalg.diagonal(self.projected_inverse())[..., None]
-        needed = precision * self._sizes < 1e-9
+        needed = precision * self._sizes < _LEAST_PRECISION
         variances = xp.where(needed, xp.full_like(precision, xp.inf), 1.0 / precision)
         return xp.where(needed, xp.zeros_like(radial), radial * variances), variances
+
+    def leave_groups_out(self, radial: Array, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`leave_one_out`, on the host, with each point's whole group left out. `groups` (c, k) numbers them from 0.
+
+        A group's residuals are its λ over its block of the projected inverse.
+        """
+        backend, (copies, count) = self.basis.backend, groups.shape
+        entries = backend.xp.reshape(self.projected_inverse(), (-1,))
+        coefficients = backend.to_host(radial).reshape(copies * count, -1)
+        roots = np.sqrt(backend.to_host(self._sizes)).reshape(-1, 1)
+        residuals, variances = np.zeros_like(coefficients), np.full(copies * count, np.inf)
+        for members in members_by_size(groups):
+            places = members[:, :, None] * count + members[:, None, :] % count
+            blocks = backend.to_host(backend.take_rows(entries, places.ravel())).reshape(places.shape)
+            scales = roots[members] * roots[members].mT
+            precisions, directions = np.linalg.eigh(np.nan_to_num(blocks * scales, posinf=0.0, neginf=0.0))
+            spare = precisions[:, 0] > _LEAST_PRECISION
+            covariances = scales[spare] * ((directions[spare] / precisions[spare, None, :]) @ directions[spare].mT)
+            residuals[members[spare]] = covariances @ coefficients[members[spare]]
+            variances[members[spare]] = np.linalg.diagonal(covariances)
+        return residuals.reshape(copies, count, -1), variances.reshape(copies, count, 1)
 
     def variance(self, rows: Array) -> Array:
         """(c, r): the Gaussian process's posterior variance at rows (c, r, n), for unit amplitude and without noise."""
@@ -167,7 +191,10 @@ def rounding_floor(basis: Basis) -> Array:
 
 
 def process_of(basis: Basis, smoothing: Array) -> System:
-    """The system of the Gaussian process behind a spline, for variances, with as much smoothing as float64 needs."""
+    """The system of the Gaussian process behind a spline, with as much more smoothing as float64 needs to factorise it.
+
+    Its `smoothing` is what was used.
+    """
     xp, degree = basis.backend.xp, max(basis.degree, basis.kernel.least_degree)
     basis = Basis(basis.points, basis.kernel, degree, basis.backend, basis.frame)
     floor = rounding_floor(basis)

@@ -88,6 +88,22 @@ def test_leave_one_out_equals_refitting(backend, rng):
     assert variances[0] == pytest.approx(others.variance(points[:1])[0] + 0.01)
 
 
+def test_leaving_groups_out_equals_refitting(backend, rng):
+    points, groups = rng.random((2, 25, 2)), rng.integers(0, 9, (2, 25))
+    groups[1, 2:] = 9  # the two other points can't fix a plane
+    values = np.stack([waves(each) for each in points])
+    with backend.scope():
+        basis = Basis(backend.asarray(points, "float64"), KERNELS["thin_plate_spline"], 1, backend)
+        system = System(basis, backend.asarray(np.full((2, 25, 1), 0.01), "float64"))
+        residuals, variances = system.leave_groups_out(system.solve(backend.asarray(values, "float64")).radial, groups)
+    for group in np.unique(groups[0]):
+        out = groups[0] == group
+        others = fit_exact(points[0, ~out], values[0, ~out], smoothing=0.01, backend="numpy")
+        assert residuals[0, out] == pytest.approx(values[0, out] - others(points[0, out]))
+        assert variances[0, out, 0] == pytest.approx(others.variance(points[0, out]) + 0.01)
+    assert np.array_equal(np.isinf(variances[1, :, 0]), groups[1] == 9)
+
+
 def test_large_systems_and_many_rows_are_worked_in_chunks(backend, rng, monkeypatch):
     points, rows = rng.random((90, 2)), rng.random((600, 2))
     whole = fit_exact(points, waves(points), smoothing=1e-3, backend="numpy")
