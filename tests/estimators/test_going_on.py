@@ -11,7 +11,7 @@ from polyharm.data.dataset import Dataset
 from polyharm.testing import assert_close
 
 from ..paths import SAVED
-from ..storage.test_storage import FRAME, Y
+from ..storage.saved import FRAME, Y
 from .test_defaults import classifier, coverage, regressor, rms
 
 RNG = np.random.default_rng(0)

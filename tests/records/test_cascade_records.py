@@ -1,6 +1,5 @@
 """A cascade's record, and the pickles that hold it."""
 
-import json
 import pickle
 import pickletools
 
@@ -14,11 +13,9 @@ from polyharm.records import cascades
 from polyharm.records.cascades import cascade_from, cascade_record
 from polyharm.testing import assert_close
 
-from ..cases import cases, regression
+from ..cases import cases
 from ..memory import peak_bytes
-from ..paths import SAVED
 
-FORMAT_1 = SAVED / "format-1"
 C = np.array([[0.0, 1], [1, 0], [-1, -1]])
 
 
@@ -62,14 +59,6 @@ def test_a_newer_pickle_is_refused(monkeypatch):
         content = pickle.dumps(mixed_cascade())
     with pytest.raises(ph.FileFormatError, match="upgrade"):
         pickle.loads(content)
-
-
-def test_a_pickle_from_0_2_0_opens_whole():
-    cascade = pickle.loads((FORMAT_1 / "cascade.pickle").read_bytes())
-    expected = json.loads((FORMAT_1 / "expected.json").read_text(encoding="utf-8"))["cascade"]["outputs"]
-    rows = 2 * regression(150, 3, 2)[0][20:29]
-    for copy in (cascade, pickle.loads(pickle.dumps(cascade)), cascade.with_values(cascade.values)):
-        assert_close(copy(rows), expected, 1e-9)
 
 
 def test_a_record_with_no_outputs_is_refused():

@@ -16,7 +16,7 @@ import polyharm as ph
 from polyharm.records.container import read_tree, write_tree
 
 from ..memory import peak_bytes
-from .test_storage import FRAME, NAMES, fitted_estimators
+from .saved import FRAME, NAMES
 
 CASCADE = ph.Cascade.from_widths([3, 2, 1])
 NOBODY = 65534
@@ -94,7 +94,7 @@ def test_edited_content_is_refused_in_little_memory(tmp_path, version, content):
 
 @pytest.fixture(scope="module")
 def classifier():
-    return fitted_estimators()["classifier"]
+    return ph.CascadeClassifier(n_points=8, hidden_widths=(3,), max_epochs=2, random_state=0).fit(FRAME, NAMES)
 
 
 def test_labels_take_the_room_of_their_text_whatever_width_is_claimed(classifier, tmp_path):
@@ -126,7 +126,7 @@ def test_a_users_own_attribute_is_left_out_of_a_file_and_kept_in_a_pickle(tmp_pa
 
 def test_a_pickle_names_no_inner_module_and_refuses_a_newer_version(classifier):
     pickled = pickle.dumps(classifier)
-    for module in (b"polyharm.model", b"estimators.predictor", b"estimators.features", b"estimators.calibration"):
+    for module in (b"polyharm.model", b"polyharm.predictor", b"polyharm.terms", b"polyharm.features"):
         assert module not in pickled
     state = classifier.__getstate__()
     state["$fit"]["version"] = 99

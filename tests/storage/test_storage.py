@@ -3,7 +3,6 @@ import pickle
 
 import joblib
 import numpy as np
-import pandas as pd
 import pytest
 import safetensors.numpy
 from hypothesis import given
@@ -14,13 +13,8 @@ from polyharm.testing import assert_close
 from polyharm.training.losses import Huber
 
 from ..cases import cases, regression
-from ..paths import SAVED
 from ..training.test_checkpoints import interrupt_at
-
-X, Y = regression(150, 3, 2)
-FRAME = pd.DataFrame(X, columns=["größe", "$array", "c"])
-NAMES = np.array(["a", "007", "日本"], dtype=object)[np.digitize(Y[:, 0], [-0.5, 0.5])]
-DATA = SAVED
+from .saved import FRAME, NAMES, X, Y
 
 
 def fitted_estimators(backend="numpy"):

@@ -1,10 +1,7 @@
 """`train`'s checkpoints."""
 
-import copy
-import json
 import os
 import pickle
-import shutil
 import subprocess
 import sys
 
@@ -13,22 +10,18 @@ import pytest
 
 import polyharm as ph
 from polyharm.records.container import read_tree, write_tree
-from polyharm.records.migrations import checkpoints_1
-from polyharm.testing import assert_close
 from polyharm.training import State
 from polyharm.training.callbacks import EarlyStopping
-from polyharm.training.description import agrees, describe
 from polyharm.training.losses import Huber, Loss, LossTerms
 from polyharm.training.run.recorder import plain_state
 from polyharm.training.samplers import Stratified
-from polyharm.training.schedules import RobbinsMonro, ScheduledAlpha
+from polyharm.training.schedules import ScheduledAlpha
 
 from ..cases import flat, regression
-from ..paths import ROOT, SAVED
+from ..paths import ROOT
 
 X, Y = regression(150, 3, 2)
 GRADIENTS = np.where(np.arange(150)[:, None, None] % 9, np.nan, np.ones((150, 2, 3)))
-FORMAT_1 = SAVED / "format-1"
 
 
 class Scaled(Loss):
@@ -199,51 +192,6 @@ def test_a_checkpoint_that_is_not_whole_is_named(tmp_path, damage):
     write_tree(tmp_path / "run", tree)
     with pytest.raises(ph.FileFormatError, match="run"):
         ph.train(start(), X, Y, steps=2, checkpoint=tmp_path / "run")
-
-
-@pytest.mark.parametrize(
-    ("name", "optimizer"),
-    [
-        ("gauss-newton", ph.GaussNewton(ScheduledAlpha(ph.RelativeAlpha(0.3), RobbinsMonro()), loss=Huber(2.0))),
-        ("adam", ph.SGD(0.01, adam=True)),
-    ],
-)
-def test_a_checkpoint_of_format_1_resumes(tmp_path, name, optimizer):
-    path = shutil.copy(FORMAT_1 / f"checkpoint-{name}.safetensors", tmp_path)
-    options = {"batch_size": 40, "average": True, "validation": (X, Y), "epochs": 3, "checkpoint": path}
-    with pytest.raises(ValueError, match="other optimizer settings and training settings,"):
-        ph.train(start(), X, Y, optimizer=ph.SGD(0.02, adam=True), early_stopping=EarlyStopping(8), **options)
-
-    ends = []
-    options |= {"optimizer": optimizer, "early_stopping": EarlyStopping(9), "callbacks": [ends.append]}
-    result = ph.train(start(), X, Y, **options)
-    assert [end.steps for end in ends] == [8, 12]
-    expected = json.loads((FORMAT_1 / "expected.json").read_text())[f"checkpoint-{name}"]["values after 3 epochs"]
-    assert_close(flat(result.cascade), expected, 1e-4)
-
-
-@pytest.mark.parametrize(
-    ("printed", "optimizer"),
-    [
-        ("SGD(rate=<function main.<locals>.<lambda>>, loss=<__main__.f.<locals>.Scaled object>, momentum=0.0)", None),
-        ("SGD(rate=<bound method A.rate of <a.A object>>, loss=f.<locals>.Scaled(factor=array([1.])))", None),
-        ("SGD(rate=my schedule, loss=<?>)", None),
-        ("GaussNewton(alpha=2.0, tol=np.float64(0.01), sample=1)", ph.GaussNewton(2.0, tol=np.float64(0.01))),
-    ],
-)
-def test_format_1_settings_are_read_whatever_a_users_objects_printed(printed, optimizer):
-    fingerprint = {
-        "starting values": [1, []],
-        "optimizer settings": [printed, "State(step=0, seed=0, pace=1.0)"],
-        "training settings": [0, False, 0.0, False, "None"],
-        "data or batches": [[[5], None]],
-    }
-    tree = {"fingerprint": fingerprint, "state": {}, "progress": {}, "latest": [], "average": None, "best": None}
-    before = copy.deepcopy(tree)
-    saved = checkpoints_1.migrate(tree)["settings"]["optimizer"]
-    assert tree == before
-    assert agrees(saved, describe(optimizer or ph.SGD(lambda n: 0.1, loss=Scaled(1))))
-    assert not saved or not agrees(saved, describe(ph.GaussNewton(2.0)))
 
 
 def test_a_state_pickled_without_ratios_opens(monkeypatch):

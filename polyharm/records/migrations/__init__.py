@@ -7,7 +7,7 @@ however the classes change. A new version adds a file here, a step below, and fi
 from typing import Any
 
 from ...errors import FileFormatError
-from . import checkpoints_1, estimators_1, estimators_2
+from . import estimators_1, estimators_2
 
 FORMAT_VERSION = 3
 
@@ -24,13 +24,15 @@ def require_known_version(version: int, source: str) -> None:
 def migrate_file(tree: dict[str, Any], version: int) -> dict[str, Any]:
     """A file's tree in the present format. A bare cascade's has not changed.
 
-    An estimator's `fit` is still encoded, so its tree gains the `version` to give `migrate_fit` once it is decoded.
+    Other trees gain the file's `version`. An estimator's `fit` is still encoded, and goes to `migrate_fit` once it is
+    decoded. A checkpoint of version 1 stays as it is: its cascades load, but it can't be resumed.
     """
     if tree["kind"] == "Cascade":
         return tree
     if tree["kind"] == "checkpoint":
-        return _migrate_checkpoint(tree, version)
-    if version == 1:
+        if version == 2:
+            tree = estimators_2.migrate(tree, estimators_2.CHECKPOINT_STEPS)
+    elif version == 1:
         tree = estimators_1.migrate_file(tree)
     return tree | {"version": version}
 
@@ -52,11 +54,3 @@ def migrate_fit(record: dict[str, Any], version: int) -> dict[str, Any]:
     if version <= 2:
         record = estimators_2.migrate(record, estimators_2.FIT_STEPS)
     return record
-
-
-def _migrate_checkpoint(tree: dict[str, Any], version: int) -> dict[str, Any]:
-    if version == 1:
-        tree = checkpoints_1.migrate(tree)
-    if version <= 2:
-        tree = estimators_2.migrate(tree, estimators_2.CHECKPOINT_STEPS)
-    return tree

@@ -60,6 +60,11 @@ class Recorder:
         tree = read_tree(path) if Path(path).exists() else None
         if tree is not None and tree["kind"] != "checkpoint":
             raise FileFormatError(f"{path} holds a saved model, not a checkpoint: give another path.")
+        if tree is not None and tree["version"] == 1:
+            raise FileFormatError(
+                f"{path} is a checkpoint of release 0.2.0 or earlier, which can't be resumed. "
+                "polyharm.load gives its cascade: train that further, with another path."
+            )
         with blaming(path):
             saved_steps = -1 if tree is None else int(tree["progress"]["steps"])
         # This exchange also holds rank 0 back from writing until all have read.
