@@ -4,11 +4,7 @@ import ast
 import graphlib
 import gzip
 import hashlib
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -18,8 +14,10 @@ from sklearn.datasets import load_digits
 from examples.higgs import convert
 from examples.image_data import MNIST_MD5, download
 
+from .paths import ROOT
+from .scripts import percentages, run
+
 matplotlib.use("agg")
-ROOT = Path(__file__).parents[1]
 LAYERS = ["backends", "model", "splines", "records", "training", "features", "terms", "data", "uncertainty"]
 LAYERS += ["predictor", "learners", "selection", "estimators"]
 
@@ -58,18 +56,6 @@ def python_blocks(page):
 def test_the_code_on_a_page_runs(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(python_blocks(page)), encoding="utf-8")
     run(tmp_path / "page.py", cwd=tmp_path)
-
-
-def run(script, *arguments, cwd):
-    environment = os.environ | {"MPLBACKEND": "agg", "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
-    command = [sys.executable, ROOT / "examples" / script, *map(str, arguments)]
-    finished = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, encoding="utf-8")
-    assert finished.returncode == 0, finished.stderr
-    return finished.stdout
-
-
-def percentages(output):
-    return [float(figure) for figure in re.findall(r"([\d.]+)%", output)]
 
 
 def test_digits(tmp_path):

@@ -8,7 +8,8 @@ import pytest
 import polyharm as ph
 from examples.table import read
 
-from .test_project import ROOT, run
+from .paths import ROOT
+from .scripts import run
 
 SAMPLE = ROOT / "examples" / "rentals.csv"
 TABLE = pd.read_csv(SAMPLE)

@@ -1,7 +1,4 @@
-import os
 import pickle
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -19,10 +16,7 @@ from polyharm.training.step.batch import Batch, Pass
 
 from ..cases import flat, regression
 from ..conftest import GPUS, strict_backend
-
-
-def python(code, **environment):
-    return subprocess.run([sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True)
+from ..scripts import python
 
 
 def trained(backend, widths=(4, 5, 2), rows=200):

@@ -18,7 +18,7 @@ import torch
 import polyharm as ph
 from polyharm.backends.threads import parallel_map
 
-from .test_backends import python
+from ..scripts import python
 
 NUMPY = ph.get_backend("numpy")
 

@@ -13,8 +13,8 @@ from polyharm.data.dataset import Dataset
 from polyharm.features.columns import learn_columns
 from polyharm.training.processes import ALONE
 
-from ..features.test_tables import NUMPY, SMALL, TABLE
-from ..training.test_shared_batches import Threads
+from ..features.shop import NUMPY, SMALL, TABLE
+from ..threads import Threads
 
 
 def sellers(n_rows, n_levels, seed=0):

@@ -6,8 +6,8 @@ import pytest
 import polyharm as ph
 
 from ..cases import regression
-from ..features.test_tables import CITIES, TABLE
-from ..features.test_tables import Y as Y_TABLE
+from ..features.shop import CITIES, TABLE
+from ..features.shop import Y as Y_TABLE
 
 matplotlib.use("agg")
 X, Y = regression(120, 3, 2)

@@ -12,7 +12,7 @@ from polyharm.testing import assert_close
 
 from ..paths import SAVED
 from ..storage.saved import FRAME, Y
-from .test_defaults import classifier, coverage, regressor, rms
+from .helpers import classifier, coverage, regressor, rms
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((6000, 3))

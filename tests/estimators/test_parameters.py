@@ -9,7 +9,7 @@ import polyharm as ph
 from polyharm.training.losses import SquaredHinge
 
 from ..cases import regression
-from ..storage.test_storage import interrupt_at
+from ..interrupts import interrupt_at
 
 X, Y = regression(200, 4, 2)
 LABELS = Y[:, 0] > 0

@@ -6,7 +6,7 @@ import polyharm as ph
 from polyharm.testing import assert_close
 
 from ..cases import regression
-from ..test_project import percentages, run
+from ..scripts import percentages, run
 
 X, Y = regression(300, 2, 2)
 QUERIES, TRUTH = regression(200, 2, 2, seed=3)

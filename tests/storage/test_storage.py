@@ -13,7 +13,7 @@ from polyharm.testing import assert_close
 from polyharm.training.losses import Huber
 
 from ..cases import cases, regression
-from ..training.test_checkpoints import interrupt_at
+from ..interrupts import interrupt_at
 from .saved import FRAME, NAMES, X, Y
 
 

@@ -15,8 +15,7 @@ from polyharm.training.step.batch import Pass
 from polyharm.training.step.problem import LinearProblem
 
 from ..cases import cases, flat, regression
-from .test_step import started
-from .test_stochastic import targets_for
+from .problems import started, targets_for
 
 X, T = regression(120, 3, 2)
 

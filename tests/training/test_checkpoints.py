@@ -18,6 +18,7 @@ from polyharm.training.samplers import Stratified
 from polyharm.training.schedules import ScheduledAlpha
 
 from ..cases import flat, regression
+from ..interrupts import interrupt_at
 from ..paths import ROOT
 
 X, Y = regression(150, 3, 2)
@@ -36,17 +37,6 @@ class Scaled(Loss):
 
 def start():
     return ph.Cascade.from_widths([3, 4, 2])
-
-
-def interrupt_at(monkeypatch, optimizer_class, call):
-    advance, calls = optimizer_class.advance, iter(range(10**9))
-
-    def advance_or_interrupt(*arguments):
-        if next(calls) == call:
-            raise KeyboardInterrupt
-        return advance(*arguments)
-
-    monkeypatch.setattr(optimizer_class, "advance", advance_or_interrupt)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.special import huber, softmax
+from scipy.special import huber, logit
 from sklearn.metrics import mean_poisson_deviance
 
 import polyharm as ph
@@ -10,7 +10,7 @@ from polyharm.testing import assert_close
 from polyharm.training.losses import LOSSES, Huber, Poisson
 
 from ..cases import regression
-from .test_stochastic import targets_for
+from .problems import targets_for
 
 OUTPUTS, NOISE = 2 * np.random.default_rng(0).standard_normal((2, 40, 3))
 
@@ -36,11 +36,22 @@ def test_hubers_curvature_is_that_of_the_parabola_that_touches_it_from_above(bac
 
 @pytest.mark.parametrize("name", ["kl", "cross_entropy"])
 @pytest.mark.parametrize("n_outputs", [1, 3])
-def test_a_divergences_curvature_is_the_fisher_diagonal_and_a_third_of_the_gradient(backend, name, n_outputs):
-    outputs, targets = OUTPUTS[:, :n_outputs], targets_for(name, NOISE[:, :n_outputs])
-    p = softmax(outputs, axis=1) if n_outputs > 1 else 1 / (1 + np.exp(-outputs))
-    _, gradient, curvature = terms_of(LOSSES[name](), backend, outputs, targets)
-    assert_close(curvature, p * (1 - p) + np.abs(gradient) / 3, 1e-12)
+def test_a_divergences_curvature_is_its_second_derivative_at_its_least(backend, name, n_outputs):
+    loss, targets = LOSSES[name](0.3), targets_for(name, NOISE[:, :n_outputs])
+    best = logit(0.7 * targets + 0.15) if n_outputs == 1 else np.log(0.7 * targets + 0.1)
+    step = 1e-4 * np.eye(n_outputs)[0]
+    up, least, down = (terms_of(loss, backend, best + change, targets)[0].sum(axis=1) for change in (step, 0, -step))
+    assert_close(terms_of(loss, backend, best, targets)[2][:, 0], (up - 2 * least + down) / 1e-8, 1e-5)
+
+
+@pytest.mark.parametrize("name", ["kl", "cross_entropy"])
+def test_a_confidently_wrong_row_asks_for_a_bounded_step_that_lowers_its_loss(backend, name):
+    loss, targets = LOSSES[name](), targets_for(name, NOISE)
+    outputs = OUTPUTS - 12 * targets
+    value, gradient, curvature = terms_of(loss, backend, outputs, targets)
+    step = -gradient / curvature
+    assert np.abs(step).max() <= 3  # the second derivative alone would ask for thousands
+    assert np.all(terms_of(loss, backend, outputs + step, targets)[0].sum(axis=1) < value.sum(axis=1))
 
 
 def test_the_divergences_are_the_two_ways_round():

@@ -9,7 +9,7 @@ import torch
 import polyharm as ph
 from polyharm.training import Report
 
-from .test_train import T, X, mean_loss, start
+from .problems import T, X, mean_loss, start
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,7 @@ from polyharm.training.solvers import SOLVERS
 
 from ..cases import flat
 from ..memory import peak_bytes
-from .test_step import started
-
-
-def waves(n_rows, n_outputs=2, seed=0):
-    """Rows of 3 inputs, targets, and their gradients (r, s, 3)."""
-    X = np.random.default_rng(seed).uniform(-0.5, 0.5, (n_rows, 3))
-    frequencies = np.random.default_rng(1).uniform(-3, 3, (n_outputs, 3))
-    return X, np.sin(X @ frequencies.T), np.cos(X @ frequencies.T)[:, :, None] * frequencies
+from .problems import started, waves
 
 
 def explicit_equations(cascade, X, T, weights, slopes):

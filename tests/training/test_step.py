@@ -16,15 +16,10 @@ from polyharm.training.solvers import SOLVERS
 from ..cases import cases, flat, regression
 from ..memory import peak_bytes
 from ..oracle import Oracle
+from .problems import started
 
 alphas = st.sampled_from([0.3, 2.0, 200.0])
 solvers = st.sampled_from(["auto", *SOLVERS])
-
-
-def started(widths, backend="numpy", dtype="float32", **options):
-    """A cascade after one step, so that no sensitivity is zero."""
-    cascade = ph.Cascade.from_widths(widths, backend=backend, dtype=dtype, **options)
-    return ph.GaussNewton(1.0).step(cascade, *regression(50, widths[0], widths[-1], seed=9))[0]
 
 
 @given(

@@ -17,13 +17,7 @@ from polyharm.training.schedules import Constant, RobbinsMonro, ScheduledAlpha
 from polyharm.training.step.row_sampling import sample_rows_by_gradient
 
 from ..cases import cases, flat, regression, seeds
-
-
-def targets_for(loss, T):
-    one_hot = (T > 0 if T.shape[1] == 1 else T.max(axis=1, keepdims=True) == T).astype(float)
-    return {"kl": one_hot, "cross_entropy": one_hot, "squared_hinge": 2 * one_hot - 1, "poisson": np.floor(T * T)}.get(
-        loss, T
-    )
+from .problems import targets_for
 
 
 @given(data=st.data(), loss=st.sampled_from(list(LOSSES)), seed=seeds)

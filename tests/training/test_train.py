@@ -15,16 +15,7 @@ from polyharm.training.step.batch import Batch
 from polyharm.training.step.dropout import Dropout
 
 from ..cases import flat, regression
-
-X, T = regression(230)
-
-
-def start(**options):
-    return ph.Cascade.from_widths([4, 8, 8, 2], **options)
-
-
-def mean_loss(cascade):
-    return ((cascade(X) - T) ** 2).sum(1).mean()
+from .problems import T, X, mean_loss, start
 
 
 def test_training_learns_on_every_backend(backend):
