@@ -36,6 +36,14 @@ def test_mapped_arrays_are_never_loaded_whole(tmp_path):
     assert model.score(X, T[:, 0] > 0) > 0.9
 
 
+def test_narrow_rows_get_no_cache_that_fills_the_memory_limit(rng):
+    X, T = regression(20_000, 2, 1)
+    first = ph.Package(ph.Points(rng.standard_normal((200, 2))), np.zeros((1, 200, 1)))
+    cache_bytes = 20_000 * 200 * 4
+    optimizer = ph.GaussNewton(memory_limit=4 * cache_bytes)
+    assert peak_bytes(lambda: ph.train(ph.Cascade([first]), X, T, optimizer=optimizer, epochs=2)) < cache_bytes / 2
+
+
 def launch(job, size, folder):
     """Run `ranks.job` on `size` processes, and return their exit codes."""
     with socket.socket() as probe:

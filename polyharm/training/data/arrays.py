@@ -24,6 +24,8 @@ from .source import Source
 
 _PROBE_ROWS = 512
 _PREDICTION_BYTES = 2**26
+# The cache only saves time. It may take this share of the spare memory, or more if the inputs are about as large.
+_CACHE_SHARE, _CACHE_TO_INPUTS = 0.25, 2
 
 
 def _is_memory_mapped(array: Any) -> bool:
@@ -156,8 +158,10 @@ class ArraySource(Source):
         cascade = self._cascade
         row_numbers = cascade.packages[0].constellation.n_points + cascade.widths[-1] + 1
         needed = self.n_rows * row_numbers * cascade.chunking.itemsize
+        is_like_the_inputs = row_numbers <= _CACHE_TO_INPUTS * self._inputs.shape[1]
+        allowed = spare_bytes if is_like_the_inputs else _CACHE_SHARE * spare_bytes
         # Slopes need the inputs themselves.
-        if needed > spare_bytes or _is_memory_mapped(self._inputs) or self._slopes is not None:
+        if needed > allowed or _is_memory_mapped(self._inputs) or self._slopes is not None:
             return spare_bytes
         batch = self._all_as_basis()
         self._cached = replace(batch, basis=_contiguous(cascade.backend, batch.basis))
