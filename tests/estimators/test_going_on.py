@@ -93,6 +93,17 @@ def test_a_stream_from_one_row_finds_its_scale_and_its_errors(unit, offset):
     assert model.fit_.progress.stream.reservoir is None
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.parametrize("first_call", ["partial_fit", "fit"])
+def test_a_stream_learns_a_column_that_was_constant_at_first(first_call, unit, rng):
+    years = np.repeat([2021, 2022, 2023], 1000)
+    features, targets = np.c_[X[:3000], years * unit], y[:3000] + 2 * (years - 2021)
+    model = getattr(regressor(n_points=0, max_epochs=1), first_call)(features[:1000], targets[:1000])
+    for rows in np.split(np.r_[1000:3000, rng.permutation(3000)], 10):
+        model.partial_fit(features[rows], targets[rows])
+    assert model.score(features, targets) > 0.9
+
+
 def test_a_streams_probabilities_are_calibrated_and_an_undeclared_class_is_refused():
     model = classifier()
     for rows in np.split(np.arange(6000), [1, *range(200, 6000, 200)]):

@@ -11,6 +11,7 @@ import numpy as np
 from ...data.dataset import Dataset
 from ...data.hashes import HASH_RANGE
 from ...data.seen import Seen
+from ...features.fit_scaling import real_ranges, robust_columns
 from ...predictor.predictor import Predictor
 from ...terms.term import Term, summed
 from ...uncertainty.fit import spread_of_targets
@@ -43,6 +44,7 @@ def fit_one_pass(task: Task, earlier: Fit | None) -> Fit:
         forecasts = _forecasts(task.data.subset(is_new), earlier.predictor.terms, _most_forecasts(task))
         most = min(_most_forecasts(task), max(len(forecasts), stream.n_rows // 2, 1))  # early errors are outdated
         stream = replace(stream, forecasts=stream.forecasts.extended(forecasts, most))
+        earlier = _with_columns_that_began_to_vary(earlier, task.data)
         trained = train_on(MiniBatches(task, task.data, None, fixed, incremental=True), earlier)
         predictor = replace(earlier.predictor, terms=(*fixed, trained.term))
     else:
@@ -105,6 +107,24 @@ def _settles(task: Task, n_rows: int) -> bool:
 
 def _has_outgrown_its_scaling(stream: Stream) -> bool:
     return stream.reservoir is not None and stream.reservoir.X.shape[0] >= 2 * stream.scaled_at
+
+
+def _with_columns_that_began_to_vary(fit: Fit, data: Dataset) -> Fit:
+    """The fit, with a scale for each column that was constant until these rows, as a year is in a sorted file.
+
+    Its scaled value on all the earlier rows stays 0, so the cascade keeps what it has learned.
+    """
+    *others, term = fit.predictor.terms
+    scaling = term.scaling
+    was_constant = scaling.rate == 0
+    if not was_constant.any():
+        return fit
+    least, greatest = data.extremes()
+    least, greatest = np.minimum(least, scaling.centre), np.maximum(greatest, scaling.centre)
+    new = robust_columns(scaling.centre[None, :], real_ranges(least, greatest, next(data.pieces(data.X))))
+    rate, gain = np.where(was_constant, new.rate, scaling.rate), np.where(was_constant, new.gain, scaling.gain)
+    term = replace(term, scaling=replace(scaling, rate=rate, gain=gain))
+    return replace(fit, predictor=replace(fit.predictor, terms=(*others, term)))
 
 
 def _started_anew(

@@ -37,7 +37,7 @@ def candidate_scalings(config: Config, data: Dataset, sample: Sample, *, more_to
     """The scalings worth a pilot, the plainest first. `more_to_come` is whether later rows may differ from these."""
     backend, n_columns, scales = data.backend, sample.rows.shape[1], config.scaling != "none"
     if scales:
-        scalings = _column_scalings(config, data, sample, more_to_come)
+        scalings = _column_scalings(config, data, sample)
     else:
         scalings = [Scaling.linear(np.zeros(n_columns), np.ones(n_columns))]
 
@@ -54,11 +54,9 @@ def candidate_scalings(config: Config, data: Dataset, sample: Sample, *, more_to
     return [fit_scaling.centred(scaling, backend, sample.rows, config.dtype)[0] for scaling in scalings]
 
 
-def _column_scalings(config: Config, data: Dataset, sample: Sample, more_to_come: bool) -> list[Scaling]:
+def _column_scalings(config: Config, data: Dataset, sample: Sample) -> list[Scaling]:
     quantiles = fit_scaling.column_quantiles(data.backend, sample.rows)
     ranges = fit_scaling.real_ranges(*data.extremes(), sample.rows)
-    if more_to_come:  # a column that is constant so far may vary later
-        ranges = np.where(ranges > 0, ranges, np.maximum(np.abs(quantiles[0]), 1))
     plain = fit_scaling.robust_columns(quantiles, ranges)
     ramped = fit_scaling.with_ramps(plain, quantiles)
     if config.scaling == "robust" or not ramped.has_ramps:
