@@ -1,6 +1,6 @@
 """Array libraries, and what the Array API standard lacks. Nothing here knows about cascades."""
 
-from .caching import cached_property
+from .caching import cached_method, cached_property
 from .cholesky import Cholesky
 from .generic import Array, Backend
 from .pieces import ceil_div, spans
@@ -12,6 +12,7 @@ __all__ = [
     "Cholesky",
     "available_backends",
     "backend_of",
+    "cached_method",
     "cached_property",
     "ceil_div",
     "get_backend",

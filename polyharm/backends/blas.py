@@ -3,6 +3,7 @@
 NumPy and SciPy each bundle a BLAS, and the idle threads of one spin against the other.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -90,12 +91,15 @@ def single_threaded_blas() -> Iterator[None]:
             yield
             return
         token = _own_allowance.set(min(own_limits.values()))
+        to_restore = {}
         try:
-            for library in own_limits:
-                library.set_num_threads(1)
+            for library, limit in own_limits.items():
+                # MKL returns the thread's own limit, which is 0 if it has none and follows the process's.
+                replaced = library.set_num_threads(1)
+                to_restore[library] = replaced if library.internal_api == "mkl" else limit
             yield
         finally:
-            for library, limit in own_limits.items():
+            for library, limit in to_restore.items():
                 library.set_num_threads(limit)
             _own_allowance.reset(token)
 
@@ -113,4 +117,10 @@ def spare_threads() -> int:
     allowances = [limits.get(library, 1) for library in libraries.process_wide]
     if libraries.per_thread:
         allowances.append(_own_allowance.get())
-    return min(allowances, default=1)
+    return min(allowances) if allowances else _threads_of_the_environment()
+
+
+def _threads_of_the_environment() -> int:
+    """For a BLAS that threadpoolctl can't see, as Apple's Accelerate."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return max(1, int(asked)) if asked.isdecimal() else os.cpu_count() or 1

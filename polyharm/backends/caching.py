@@ -1,6 +1,7 @@
-"""A cached property that is safe to fork under."""
+"""Caches on an instance, which are safe to fork under."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import wraps
 from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
@@ -23,3 +24,18 @@ class cached_property(Generic[Value]):
         if instance is None:
             return self  # type: ignore[return-value]
         return vars(instance).setdefault(self._name, self._compute(instance))
+
+
+def cached_method(compute: Callable[..., Value]) -> Callable[..., Value]:
+    """A method of an immutable value, whose result is kept for each tuple of positional arguments."""
+    name = f"_results_of{compute.__name__}"
+
+    @wraps(compute)
+    def method(instance: Any, *arguments: Hashable) -> Value:
+        try:
+            return instance.__dict__[name][arguments]
+        except KeyError:
+            pass
+        return vars(instance).setdefault(name, {}).setdefault(arguments, compute(instance, *arguments))
+
+    return method

@@ -43,6 +43,8 @@ class CuPyBackend(GpuSizes, Backend):
     def __init__(self, index: int) -> None:
         with cupy.cuda.Device(index):
             super().__init__(array_api_compat.cupy, name=f"cupy:{index}")
+            _, capacity = cupy.cuda.runtime.memGetInfo()
+            self.fit_into(min(capacity, cupy.get_default_memory_pool().get_limit() or capacity))
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, cupy.ndarray) and x.device == self.device

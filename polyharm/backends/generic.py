@@ -12,6 +12,7 @@ import numpy as np
 
 from ..errors import BackendError
 from .cholesky import Cholesky
+from .pieces import spans
 
 Array: TypeAlias = Any
 Item = TypeVar("Item")
@@ -108,6 +109,9 @@ class Backend:
         """The context that all work runs in. With `own_threads`, only `map` may run in parallel."""
         return nullcontext()
 
+    def make_room(self, n_bytes: float) -> None:
+        """Prepare this thread for work whose temporaries take about so much memory."""
+
     def foreign_stream(self) -> int | None:
         """The address of the CUDA stream that work is queued on, or None if there is none or it is torch's own."""
         return None
@@ -137,6 +141,13 @@ class Backend:
 
         self.map(fill, pieces[2:], cost=cost)
         return result
+
+    def in_chunks(self, function: Callable[[Array], Array], rows: Array, most: int, row_cost: float = 0.0) -> Array:
+        """Join a function of rows (r, n) over chunks of at most `most` of them."""
+        if rows.shape[0] <= most:
+            return function(rows)
+        pieces = spans(rows.shape[0], max(most, 1))
+        return self.join_rows(lambda span: function(rows[span, :]), pieces, cost=row_cost * pieces[0].stop)
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Bind an elementwise ``function(xp, *arrays)``, whose results share one shape, as one kernel."""

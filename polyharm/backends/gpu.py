@@ -17,6 +17,12 @@ class GpuSizes:
     small_work = 0  # fusing saves the calls, and most GPUs are slow in float64
     memory_limit = 16 * 2**30
 
+    def fit_into(self, device_bytes: int) -> None:
+        """Shrink the sizes for a small device. They follow its capacity and not what is free, so that runs repeat."""
+        share = min(1.0, 0.5 * device_bytes / GpuSizes.memory_limit)
+        self.memory_limit = int(share * GpuSizes.memory_limit)
+        self.chunk_elements = int(share * GpuSizes.chunk_elements)
+
 
 def require_working(backend: Backend, cure: str) -> None:
     """Run a kernel, a product and a solve. A library can see a GPU and still lack the CUDA libraries for these."""

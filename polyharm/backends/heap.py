@@ -6,6 +6,7 @@ live block is not given back. So each thread keeps one small block alive, with f
 settings stay as they are.
 """
 
+import platform
 import threading
 import time
 
@@ -14,6 +15,8 @@ import numpy as np
 _ROOM_BYTES = 32 * 2**20
 _BLOCK_BYTES = 120 * 2**10  # glibc may map a larger block apart from the heap
 _RENEWAL_SECONDS = 0.1  # the program's own arrays move into the room
+_LEAST_BYTES = 2**20  # renewing the room takes longer than smaller work does
+_HAS_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 class _Room(threading.local):
@@ -24,8 +27,10 @@ class _Room(threading.local):
 _room = _Room()
 
 
-def keep_room() -> None:
-    """See that this thread has the room. It takes up only the pages that are then used."""
+def keep_room(n_bytes: float = _ROOM_BYTES) -> None:
+    """See that this thread has the room, if work on `n_bytes` needs it. It takes up only the pages that are used."""
+    if n_bytes < _LEAST_BYTES or not _HAS_GLIBC:
+        return
     now = time.monotonic()
     if now < _room.next_renewal:
         return

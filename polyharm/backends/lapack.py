@@ -5,6 +5,7 @@ compiled code by `scipy.linalg.cython_lapack`, and ctypes gives the lock up whil
 """
 
 import ctypes
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -13,6 +14,9 @@ import numpy as np
 from scipy.linalg import cython_lapack, lapack
 
 from .cholesky import Cholesky
+
+# SciPy may be built with 64-bit integers. Where the low bytes come first, one of those serves for 32 bits too.
+_Integer = ctypes.c_int64 if sys.byteorder == "little" else ctypes.c_int
 
 _name_of_capsule = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _address_in_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
@@ -32,9 +36,9 @@ def _call(name: str, dtype: np.dtype, *arguments: bytes | int | np.ndarray) -> b
     def pointer(argument: bytes | int | np.ndarray) -> Any:
         if isinstance(argument, np.ndarray):
             return ctypes.c_void_p(argument.ctypes.data)
-        return ctypes.byref(ctypes.c_int(argument)) if isinstance(argument, int) else argument
+        return ctypes.byref(_Integer(argument)) if isinstance(argument, int) else argument
 
-    status = ctypes.c_int()
+    status = _Integer()
     _routine(name, dtype)(*map(pointer, arguments), ctypes.byref(status))
     return status.value == 0
 

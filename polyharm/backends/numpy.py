@@ -16,6 +16,7 @@ from .threads import parallel_map
 
 @contextmanager
 def _quiet_and_single_threaded() -> Iterator[None]:
+    keep_room()
     with np.errstate(all="ignore"), single_threaded_blas():
         yield
 
@@ -42,9 +43,11 @@ class NumPyBackend(Backend):
         return np.asarray(x)
 
     def scope(self, *, own_threads: bool = False) -> AbstractContextManager[Any]:
-        keep_room()
         # Overflow is reported by our own checks, which can name the row, so NumPy's warnings are off.
         return _quiet_and_single_threaded() if own_threads else np.errstate(all="ignore")
+
+    def make_room(self, n_bytes: float) -> None:
+        keep_room(n_bytes)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], *, cost: float) -> list[Result]:
         if len(items) == 1 or cost < self.least_parallel_cost:

@@ -1,5 +1,6 @@
 """torch, on the CPU and on CUDA."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
@@ -56,11 +57,16 @@ class TorchBackend(Backend):
 
     @contextmanager
     def scope(self, *, own_threads: bool = False) -> Iterator[None]:
-        keep_room()
+        if own_threads:
+            self.make_room(math.inf)
         # Between torch's calls a fit uses SciPy, whose idle threads would spin against torch's.
         host_threads = single_threaded_host_blas() if own_threads and self.device.type == "cpu" else nullcontext()
         with full_precision.held(), self._without_autocast(), host_threads:
             yield
+
+    def make_room(self, n_bytes: float) -> None:
+        if self.device.type == "cpu":
+            keep_room(n_bytes)
 
     def _without_autocast(self) -> AbstractContextManager[Any]:
         kind = self.device.type
@@ -134,6 +140,10 @@ class TorchCholesky(Cholesky):
 
 class TorchCudaBackend(GpuSizes, TorchBackend):
     """torch on one GPU, on the caller's current stream."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        self.fit_into(torch.cuda.get_device_properties(device).total_memory)
 
     def _upload(self, host: torch.Tensor) -> torch.Tensor:
         # From pinned memory the copy is queued, and the host goes on to prepare the next batch.

@@ -86,14 +86,17 @@ class FittedModel(BaseEstimator):
     def _answer(self, X: Any, method: Callable[[Predictor, Array], Array]) -> Array:
         """A predictor's result (r, s, ...) for X, shaped like y and of X's kind."""
         rows, restore = self._read(X)
-        predictor = self.fit_.predictor
+        predictor, memory_limit = self.fit_.predictor, getattr(self, "memory_limit", None)
+        if memory_limit is not None:
+            predictor = predictor.within(memory_limit)
         return restore(predictor.output_map.shaped(method(predictor, rows)))
 
     def _predictions(self, X: Any, return_std: bool) -> Any:
         """A regressor's answer to `predict`."""
-        predictions = self._answer(X, Predictor.outputs)
+        rows = self._read(X)
+        predictions = self._answer(rows, Predictor.outputs)
         if return_std:
-            return predictions, self._answer(X, Predictor.deviations)
+            return predictions, self._answer(rows, Predictor.deviations)
         return predictions
 
     def jacobian(self, X: Any) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import Array, Backend, cached_property
+from ..backends import Array, Backend, cached_method, cached_property
 
 _EXACT_IN_FLOAT32 = ("float32", "float16", "bool", "int8", "int16")
 
@@ -121,18 +121,12 @@ class Scaling:
     def __getstate__(self) -> dict[str, Any]:
         return self.record()  # processes exchange scalings, and not their copies on a device
 
-    @cached_property
-    def _placed(self) -> dict[tuple[Backend, str], _Placed]:
-        return {}
-
+    @cached_method
     def _on(self, backend: Backend, dtype: str) -> _Placed:
-        own = self._placed.get((backend, dtype))
-        if own is None:
-            arrays = self.record() | {"ramp_owners": self.ramp_columns[:, None] == np.arange(self.n_inputs)}
-            placed = {name: backend.asarray(np.atleast_2d(arrays[name]), dtype) for name in _Placed._fields}
-            placed["ramp_columns"] = backend.asarray(self.ramp_columns, "int64")
-            own = self._placed[backend, dtype] = _Placed(**placed)
-        return own
+        arrays = self.record() | {"ramp_owners": self.ramp_columns[:, None] == np.arange(self.n_inputs)}
+        placed = {name: backend.asarray(np.atleast_2d(arrays[name]), dtype) for name in _Placed._fields}
+        placed["ramp_columns"] = backend.asarray(self.ramp_columns, "int64")
+        return _Placed(**placed)
 
     @cached_property
     def _fits_float32(self) -> bool:
@@ -171,23 +165,33 @@ class Scaling:
         stages = self._stages(rows, backend, dtype, own)
         return self._by_z(by_features, stages, backend, own) * self._slope_of_z(stages, backend, dtype)
 
-    def pull_back_second(self, rows: Array, first: Array, second: Array, backend: Backend, dtype: str) -> Array:
-        """Second derivatives (r, m, n, n) by the rows.
+    def tangents(self, rows: Array, wanted: np.ndarray, backend: Backend, dtype: str) -> Array:
+        """The derivatives (r, w, n_outputs) of the term's inputs by the `wanted` (w,) columns of the rows."""
+        xp, own = backend.xp, self._on(backend, dtype)
+        stages = self._stages(rows, backend, dtype, own)
+        slopes = xp.ones_like(stages.z[:, None, :]) * self._slope_of_z(stages, backend, dtype)
+        if stages.ramps is not None:
+            of_ramps = ((1.0 - stages.ramps * stages.ramps) * own.ramp_slopes)[:, None, :]
+            slopes = xp.concat([slopes, of_ramps * xp.take(slopes, own.ramp_columns, axis=2)], axis=2)
+        owners = np.r_[np.arange(self.n_inputs), self.ramp_columns]
+        tangents = slopes * backend.asarray(wanted[:, None] == owners, dtype)
+        return _times(xp, tangents, own.mix) if self.projects else tangents * own.mix
 
-        Args:
-            first: The gradients (r, m, n_outputs) by the term's inputs.
-            second: The second derivatives (r, m, n_outputs, n_outputs) by them.
+    def pull_back_twice(self, rows: Array, second: Array, wanted: np.ndarray, backend: Backend, dtype: str) -> Array:
+        """The chain rule on both last axes of (r, m, n_outputs, n_outputs), for the `wanted` columns: (r, m, w, w)."""
+        xp, (r, m, width, _) = backend.xp, second.shape
+        for _ in range(2):
+            pulled = self.pull_back(rows, xp.reshape(second, (r, -1, width)), backend, dtype)
+            second = xp.reshape(backend.take_columns(pulled, wanted), (r, m, -1, len(wanted))).mT
+        return second
+
+    def curvatures(self, rows: Array, by_outputs: Array, backend: Backend, dtype: str) -> Array:
+        """What its own bending adds to second derivatives, given gradients (r, m, n_outputs) by the term's inputs.
+
+        Each feature depends on one column, so that is the diagonal (r, m, n) alone.
         """
         xp, own, n = backend.xp, self._on(backend, dtype), self.n_inputs
-        r, m, width = first.shape
-        for _ in range(2):  # the chain rule, on each of the last two axes in turn
-            pulled = self.pull_back(rows, xp.reshape(second, (r, -1, width)), backend, dtype)
-            second = xp.reshape(pulled, (r, m, -1, n)).mT
-        if not self.squash and not self.has_ramps:
-            return second
-
-        # Each feature depends on one column, so its own curvature adds to the diagonal alone.
-        stages, by_features = self._stages(rows, backend, dtype, own), self._unmixed(first, backend, own)
+        stages, by_features = self._stages(rows, backend, dtype, own), self._unmixed(by_outputs, backend, own)
         slope, diagonal = self._slope_of_z(stages, backend, dtype), xp.zeros_like(by_features[..., :n])
         if self.squash:
             length = xp.hypot(stages.linear, xp.ones_like(stages.linear))
@@ -196,7 +200,7 @@ class Scaling:
         if stages.ramps is not None:
             bend = -2.0 * stages.ramps * (1.0 - stages.ramps * stages.ramps) * own.ramp_slopes * own.ramp_slopes
             diagonal += _times(xp, by_features[..., n:] * bend[:, None, :], own.ramp_owners) * slope * slope
-        return second + diagonal[..., None] * xp.eye(n, dtype=second.dtype, device=backend.device)
+        return diagonal
 
     def _unmixed(self, by_outputs: Array, backend: Backend, own: _Placed) -> Array:
         """Gradients by the outputs -> gradients by [z, ramps]."""

@@ -163,7 +163,7 @@ class Cascade:
     def jacobian(self, X: Any, *, check_finite: bool = True) -> Array:
         """Derivatives of the outputs by the inputs, of shape (r, s, n)."""
         of_chunk = partial(jacobian_of_chunk, self.stages)
-        return self.rows(X).apply(of_chunk, self._jacobian_chunking, check_finite=check_finite)
+        return self.rows(X).apply(of_chunk, self.jacobian_chunking, check_finite=check_finite)
 
     def hessian(self, X: Any, *, check_finite: bool = True) -> Array:
         """Second derivatives of the outputs by the inputs, of shape (r, s, n, n).
@@ -171,14 +171,16 @@ class Cascade:
         Towards a constellation's point they grow like the logarithm of the distance. They level off
         within 1e-6 of it, so they are finite everywhere.
         """
-        return self.rows(X).apply(self._hessians.of_chunk, self._hessians.chunking, check_finite=check_finite)
+        return self.rows(X).apply(self.hessians.of_chunk, self.hessians.chunking, check_finite=check_finite)
 
     @cached_property
-    def _jacobian_chunking(self) -> Chunking:
+    def jacobian_chunking(self) -> Chunking:
+        """The cut for first derivatives. Internal."""
         return Chunking.of(self.stages, walks_back=self.widths[-1])
 
     @cached_property
-    def _hessians(self) -> Hessians:
+    def hessians(self) -> Hessians:
+        """What second derivatives need. Internal."""
         with self.backend.scope():
             return Hessians(self.packages)
 

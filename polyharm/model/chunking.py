@@ -49,7 +49,7 @@ class Chunking(NamedTuple):
         least_rows = min(_LEAST_CHUNK_ROWS, 8 * depth)
         chunk_rows = max(least_rows, backend.chunk_elements // width)
         split_rows = max(_LEAST_SPLIT_ROWS, 2 * backend.least_parallel_cost / row_cost)
-        return cls(chunk_rows, row_cost, split_rows, _working_bytes(width)).within(backend.memory_limit)
+        return cls(chunk_rows, row_cost, split_rows, working_bytes(width)).within(backend.memory_limit)
 
     @classmethod
     def of(cls, stages: Sequence[Stage], *, walks_back: int = 0) -> "Chunking":
@@ -70,18 +70,17 @@ class Chunking(NamedTuple):
         trace_bytes = _trace_bytes(stages, copies, itemsize)
         widest = max(*widths, copies * max(n_out for n_out, _ in shapes), stages[0].expansion.n_inputs)
         if walks_back:
-            row_bytes = _working_bytes(max(widest, copies * widths[0])) + trace_bytes
+            row_bytes = working_bytes(max(widest, copies * widths[0])) + trace_bytes
             shorter = max(_LEAST_CHUNK_ROWS, for_speed.chunk_rows // _TRACED_SHRINK)
             for_speed = for_speed._replace(chunk_rows=min(for_speed.chunk_rows, shorter))
         else:
-            row_bytes = _working_bytes(widest)
+            row_bytes = working_bytes(widest)
         sized = for_speed._replace(row_bytes=row_bytes, shapes=shapes, itemsize=itemsize, trace_bytes=trace_bytes)
         return sized.within(backend.memory_limit)
 
     def within(self, memory_limit: float) -> "Chunking":
         """This cut, with chunks small enough for `memory_limit` bytes. A chunk has at least one row."""
-        rows_that_fit = max(1, memory_limit / (_CHUNKS_IN_MEMORY * self.row_bytes))
-        return self._replace(chunk_rows=int(min(self.chunk_rows, rows_that_fit)))
+        return self._replace(chunk_rows=min(self.chunk_rows, rows_within(memory_limit, self.row_bytes)))
 
     def chunks(self, n_rows: int) -> list[slice]:
         """The slices that `n_rows` rows are worked on in."""
@@ -91,7 +90,12 @@ class Chunking(NamedTuple):
         return spans(n_rows, min(self.chunk_rows, half))
 
 
-def _working_bytes(width: int) -> int:
+def rows_within(memory_limit: float, row_bytes: int) -> int:
+    """The most rows in a chunk, if each takes so many bytes while it is worked on. It is at least one."""
+    return int(max(1, min(2**62, memory_limit / (_CHUNKS_IN_MEMORY * row_bytes))))
+
+
+def working_bytes(width: int) -> int:
     """A row's temporaries. They are counted in float64, which a float32 model may use inside."""
     return _WIDE_ARRAYS * 8 * width
 

@@ -37,16 +37,17 @@ class Hessians:
         row_bytes = chunking.row_bytes + Chunking.of(self._stages, walks_back=s).row_bytes
         self.chunking = chunking._replace(row_bytes=row_bytes).within(self._backend.memory_limit)
 
-    def of_chunk(self, x: Array) -> Array:
-        """Inputs (n, r) -> (r, s, n, n)."""
+    def of_chunk(self, x: Array, directions: Array | None = None) -> Array:
+        """Inputs (n, r) -> (r, s, n, n), or (r, s, w, w) along each row's `directions` (r, w, n)."""
         trace: walk.Trace = []
         inputs = [x[None, ...]]
         for stage in self._stages:
             x = walk.forward([stage], x, trace)
             inputs.append(x)
-        factors, _ = walk.backward(self._stages, trace, output_seeds(self._stages[-1], x.shape[-1]))
+        factors, _ = walk.backward(self._stages, trace, output_seeds(self._stages[-1], x))
 
-        total, tangents = 0.0, None
+        total = 0.0
+        tangents = None if directions is None else self._backend.asarray(directions[:, None, ...], "float64")
         for position, kernel_sum in enumerate(self._sums):
             sensitivity = factors[position].sensitivity
             share, tangents = kernel_sum.differentiate(inputs[position], sensitivity, tangents)

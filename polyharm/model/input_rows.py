@@ -60,6 +60,7 @@ class InputRows:
         """Like `apply`, for a function of the chunk's slice."""
         backend, xp = self.backend, self.backend.xp
         pieces = chunking.chunks(self.count)
+        backend.make_room(self.count * chunking.row_bytes)
         with backend.scope():
             result = backend.join_rows(function, pieces, cost=chunking.row_cost * pieces[0].stop)
             # Bad input always reaches the result, which is far smaller to check.

@@ -52,27 +52,31 @@ def transposed_product(backend: Backend, matrices: Array, sensitivity: Array, su
 
 
 class KernelSums:
-    """The arithmetic on host `points` (k, n), done in `dtype` whatever that of the rows."""
+    """The arithmetic on host `points` (k, n), done in `dtype` whatever that of the rows.
+
+    With points (copies, k, n), each copy has its own, and only `evaluate` works.
+    """
 
     def __init__(self, points: np.ndarray, kernel: Kernel, backend: Backend, dtype: str) -> None:
         self._backend, self._dtype, self._kernel = backend, dtype, kernel
         # Distances by the cosine rule cancel unless the points are centred.
-        centre = points.mean(axis=0).astype(dtype)
+        centre = points.mean(axis=-2, keepdims=True).astype(dtype)
         points = points - centre
-        norms = np.sum(points * points, axis=1, keepdims=True)
-        cosine_rule = np.concat([-2 * points, np.ones_like(norms), norms], axis=1)
-        self._centre = backend.asarray(centre[:, None], dtype) if centre.any() else None
-        self._unit = 2 * math.e * float(norms.mean()) + _LEAST_UNIT
-        self._rule = backend.asarray(cosine_rule / self._unit, dtype)
+        norms = np.sum(points * points, axis=-1, keepdims=True)
+        cosine_rule = np.concat([-2 * points, np.ones_like(norms), norms], axis=-1)
+        unit = 2 * math.e * norms.mean(axis=-2, keepdims=True) + _LEAST_UNIT
+        self._centre = backend.asarray(centre.mT, dtype) if centre.any() else None
+        self._rule = backend.asarray(cosine_rule / unit, dtype)
         self._exact_rule = backend.asarray(cosine_rule, "float64")
+        self._unit, self._b, self._c = (
+            backend.asarray(value, "float64") for value in (unit, kernel.b - np.log(unit), kernel.c - unit / math.e)
+        )
         self._constants = [backend.asarray(np.asarray(value), dtype) for value in (TINY, -1 / math.e)]
         self._curved = backend.fuse(_curved)
 
     def prepare(self, coefficients: Array) -> Terms:
         """The terms for float64 `coefficients`."""
-        backend = self._backend
-        b = self._kernel.b - math.log(self._unit)
-        c = self._kernel.c - self._unit / math.e
+        backend, b, c = self._backend, self._b, self._c
         distances = coefficients @ self._exact_rule  # Σ λ m, whose entry for |x|² is Σ λ
         constant = c * distances[..., -2:-1] - b * distances[..., -1:]
         quadratic = backend.xp.concat([-b * distances[..., :-1], constant], axis=-1)

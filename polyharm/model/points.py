@@ -1,5 +1,7 @@
 """A constellation of any points."""
 
+from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -134,7 +136,7 @@ class PointsExpansion(Expansion):
         k, n = points.shape
         self.width = k
         self.memo_bytes = np.dtype(inner).itemsize * (k + n + 2)
-        self._constellation = constellation
+        self._constellation, self._inner = constellation, inner
         self._sums = KernelSums(points, constellation.kernel, backend, inner)
 
     @cached_property
@@ -154,6 +156,13 @@ class PointsExpansion(Expansion):
 
     def pull_back(self, terms: Terms, memo: Any, sensitivity: Array, summed: bool) -> Array:
         return self.backend.asarray(self._sums.pull_back(terms, memo, sensitivity, summed), self.dtype)
+
+    def side_by_side(self, expansions: Sequence[Any]) -> "PointsExpansion":
+        points = np.stack([expansion._constellation.points for expansion in expansions])
+        inner = "float32" if all(expansion._inner == "float32" for expansion in expansions) else "float64"
+        joined = copy(self)
+        joined._sums = KernelSums(points, self._constellation.kernel, self.backend, inner)
+        return joined
 
     def coefficients(self, weights: Array) -> Array:
         xp = self.backend.xp

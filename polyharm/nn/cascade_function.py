@@ -34,6 +34,7 @@ class CascadeFunction:
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
             return _Walk.apply(self, *tensors)
         cascade = self.unchecked_cascade(values)
+        cascade.backend.make_room(len(X) * cascade.chunking.row_bytes)
         with cascade.backend.scope():
             chunks = cascade.chunking.chunks(len(X))
             return torch.cat([cascade.forward(_features_major(cascade, X[span])) for span in chunks])
@@ -83,6 +84,7 @@ class _Walk(torch.autograd.Function):
         ctx.trained = {position for position, wanted in enumerate(ctx.needs_input_grad[2:]) if wanted}
         ctx.save_for_backward(X, *values)
         outputs = []
+        cascade.backend.make_room(len(X) * cascade.chunking.row_bytes)
         with cascade.backend.scope():
             for span in cascade.chunking.chunks(len(X)):
                 trace: walk.Trace = []

@@ -1,7 +1,9 @@
 """A predictor's term as a function that torch can differentiate twice, through the term's own derivatives."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch.autograd import forward_ad
 
@@ -27,7 +29,7 @@ class FixedTerm(torch.autograd.Function):
         n_rows, n = rows.shape
         if n_rows == 0:
             return rows.new_zeros((0, term.n_outputs, *[n] * order), dtype=getattr(torch, dtype))
-        derivative = (term.outputs, term.jacobian, term.hessian)[order]
+        derivative = (term.outputs, term.jacobian, partial(term.hessian, wanted=np.arange(n)))[order]
         pieces = spans(n_rows, max(1, term.chunk_rows // n**order))
         with term.backend.scope():
             return torch.cat([derivative(rows[span], dtype) for span in pieces])

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..backends import Array, Backend, cached_property
+from ..backends import Array, Backend, cached_method
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +25,12 @@ class Affine:
         if self.slopes.ndim != 2 or self.intercepts.shape != self.slopes.shape[1:]:
             raise ValueError("A linear trend's slopes and intercepts don't have matching shapes.")
 
-    @cached_property
-    def _placed(self) -> dict[str, tuple[Array, Array]]:
-        place = self.backend.asarray
-        return {dtype: (place(self.slopes, dtype), place(self.intercepts, dtype)) for dtype in ("float32", "float64")}
+    @cached_method
+    def _in(self, dtype: str) -> tuple[Array, Array]:
+        return self.backend.asarray(self.slopes, dtype), self.backend.asarray(self.intercepts, dtype)
 
     def _like(self, inputs: Array) -> tuple[Array, Array]:
-        return self._placed["float64" if inputs.dtype == self.backend.xp.float64 else "float32"]
+        return self._in("float64" if inputs.dtype == self.backend.xp.float64 else "float32")
 
     def __call__(self, inputs: Array) -> Array:
         """(r, s)."""
@@ -42,10 +41,12 @@ class Affine:
         """(r, s, n)."""
         return 0.0 * inputs[:, None, :] + self._like(inputs)[0].mT  # zero times the inputs passes a NaN on
 
-    def hessian(self, inputs: Array) -> Array:
-        """(r, s, n, n)."""
-        n, s = self.slopes.shape
-        return self.backend.xp.zeros((inputs.shape[0], s, n, n), dtype=inputs.dtype, device=self.backend.device)
+    def hessian(self, inputs: Array, directions: Array | None = None) -> Array:
+        """(r, s, n, n), or (r, s, w, w) along `directions` (r, w, n). A row that is not finite gets NaN."""
+        xp, (n, s) = self.backend.xp, self.slopes.shape
+        count = n if directions is None else directions.shape[1]
+        zeros = xp.zeros((1, s, count, count), dtype=inputs.dtype, device=self.backend.device)
+        return zeros + xp.sum(0.0 * inputs, axis=1)[:, None, None, None]
 
     def to(self, backend: Backend) -> "Affine":
         """The same function on another backend."""

@@ -24,12 +24,8 @@ def merged(terms: Sequence[Term]) -> tuple[Term, ...]:
         elif is_exact_spline:
             by_source[source] = _sum_of_splines(by_source[source], term)
         else:
-            by_source[source] = replace(term, mix=_mix_of(by_source[source]) + _mix_of(term))
+            by_source[source] = replace(term, mix=by_source[source].full_mix + term.full_mix)
     return tuple(by_source.values())
-
-
-def _mix_of(term: Term) -> np.ndarray:
-    return np.eye(term.n_outputs) if term.mix is None else term.mix
 
 
 def _sum_of_splines(first: Term, second: Term) -> SplineTerm:
@@ -37,7 +33,7 @@ def _sum_of_splines(first: Term, second: Term) -> SplineTerm:
     one, other = first.function, second.function
 
     def summed(mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-        return mine @ _mix_of(first) + theirs @ _mix_of(second)
+        return mine @ first.full_mix + theirs @ second.full_mix
 
     samples = one.samples._replace(values=summed(one.samples.values, other.samples.values))
     radial, tail = summed(one.radial, other.radial), summed(one.tail, other.tail)

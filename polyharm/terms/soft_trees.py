@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import Array, Backend, cached_property, spans
+from ..backends import Array, Backend, cached_method, cached_property, spans
 
 #: The parent of a tree's first split.
 ROOT = -1
@@ -102,9 +102,9 @@ class SoftTrees:
         return replace(self, backend=backend)
 
     @cached_property
-    def chunk_rows(self) -> int:
-        """The most rows that are worked on at once."""
-        return max(1, self.backend.chunk_elements // int(np.bincount(self._depths).max() + 64))
+    def width(self) -> int:
+        """About how many elements a row has in the largest array."""
+        return int(np.bincount(self._depths).max()) + 64
 
     def __call__(self, inputs: Array) -> Array:
         """(r, s)."""
@@ -114,25 +114,34 @@ class SoftTrees:
         """(r, s, n)."""
         return self._in_chunks(self._jacobian, inputs, numbers=len(self.offset))
 
-    def hessian(self, inputs: Array) -> Array:
-        """(r, s, n, n)."""
-        return self._in_chunks(self._hessian, inputs, numbers=len(self.offset) + self.n_inputs)
-
-    def _in_chunks(self, function: Callable[[_Placed, Array], Array], inputs: Array, numbers: int) -> Array:
-        """`function` takes the gates (g, r), and holds so many `numbers` for each split and row."""
-        backend = self.backend
-        placed = self._placed("float64" if inputs.dtype == backend.xp.float64 else "float32")
+    def hessian(self, inputs: Array, directions: Array | None = None) -> Array:
+        """(r, s, n, n), or (r, s, w, w) along each row's `directions` (r, w, n)."""
+        placed, count = self._like(inputs), self.n_inputs if directions is None else directions.shape[1]
 
         def of_chunk(span: slice) -> Array:
-            x = backend.xp.take(backend.transposed(inputs[span, :]), placed.columns, axis=0)
-            x -= placed.centres
-            x *= placed.slopes
-            gates = backend.xp.tanh(x)
-            gates += 1.0
-            gates *= 0.5
-            return function(placed, gates)
+            own_directions = None if directions is None else directions[span, ...]
+            return self._hessian(placed, self._gates(placed, inputs[span, :]), own_directions)
 
-        return backend.join_rows(of_chunk, spans(inputs.shape[0], max(1, self.chunk_rows // numbers)), cost=0.0)
+        pieces = spans(inputs.shape[0], self._most_rows(len(self.offset) + count))
+        return self.backend.join_rows(of_chunk, pieces, cost=0.0)
+
+    def _most_rows(self, numbers: int) -> int:
+        """The most rows to work on at once, if so many `numbers` are held for each split and row."""
+        return max(1, self.backend.chunk_elements // (self.width * numbers))
+
+    def _in_chunks(self, function: Callable[[_Placed, Array], Array], inputs: Array, numbers: int) -> Array:
+        placed, most = self._like(inputs), self._most_rows(numbers)
+        return self.backend.in_chunks(lambda chunk: function(placed, self._gates(placed, chunk)), inputs, most)
+
+    def _gates(self, placed: _Placed, inputs: Array) -> Array:
+        """(g, r)."""
+        x = self.backend.xp.take(self.backend.transposed(inputs), placed.columns, axis=0)
+        x -= placed.centres
+        x *= placed.slopes
+        gates = self.backend.xp.tanh(x)
+        gates += 1.0
+        gates *= 0.5
+        return gates
 
     def _walk_down(self, placed: _Placed, gates: Array) -> Iterator[tuple[Array, Array]]:
         """For each level, what reaches its splits and what passes them, both (j, r)."""
@@ -172,20 +181,22 @@ class SoftTrees:
             total = total + level.owners @ (gain * (reach * xp.take(rises, level.gates, axis=0)))
         return xp.permute_dims(total, (2, 0, 1))
 
-    def _hessian(self, placed: _Placed, gates: Array) -> Array:
+    def _hessian(self, placed: _Placed, gates: Array, directions: Array | None) -> Array:
         """Each split's gate is paired with the gates above it, through the gradient of its reach, and with itself."""
         xp, half = self.backend.xp, 0.0 * placed.offset[..., None]
         rises = 2.0 * placed.slopes * gates * (1.0 - gates)
         half_bends = placed.slopes * rises * (1.0 - 2.0 * gates)
-        of_branches = xp.zeros((gates.shape[1], self.n_inputs, 1), dtype=gates.dtype, device=self.backend.device)
+        count = self.n_inputs if directions is None else directions.shape[1]
+        of_branches = xp.zeros((gates.shape[1], count, 1), dtype=gates.dtype, device=self.backend.device)
         walks = self._walk_down(placed, gates), self._walk_up(placed, gates)
         for level, (reach, _), gain in zip(placed.levels, *walks, strict=True):
             # Rows come first here: these are (r, 1, j), and the gradients (r, n, j).
             gate, rise, half_bend = (xp.take(x, level.gates, axis=0).mT[:, None, :] for x in (gates, rises, half_bends))
-            own_reach = reach.mT[:, None, :] * level.owners
+            owners = level.owners[None, ...] if directions is None else directions @ level.owners
+            own_reach = reach.mT[:, None, :] * owners
             of_reach = xp.take(of_branches, level.sources, axis=2)
             paired = of_reach * rise + own_reach * half_bend
-            gain_by_column = xp.permute_dims(gain, (2, 0, 1))[..., None] * level.owners.mT
+            gain_by_column = xp.permute_dims(gain, (2, 0, 1))[..., None] * owners.mT[:, None, ...]
             half = half + paired[:, None, ...] @ gain_by_column
             of_passing = of_reach * gate + own_reach * rise
             of_branches = xp.concat([of_passing, of_reach - of_passing], axis=2)
@@ -198,15 +209,10 @@ class SoftTrees:
             depths = np.where(self.parents == ROOT, 0, depths[self.parents] + 1)
         return depths
 
-    @cached_property
-    def _by_dtype(self) -> dict[str, _Placed]:
-        return {}
+    def _like(self, inputs: Array) -> _Placed:
+        return self._place("float64" if inputs.dtype == self.backend.xp.float64 else "float32")
 
-    def _placed(self, dtype: str) -> _Placed:
-        if dtype not in self._by_dtype:
-            self._by_dtype[dtype] = self._place(dtype)
-        return self._by_dtype[dtype]
-
+    @cached_method
     def _place(self, dtype: str) -> _Placed:
         real, whole = (partial(self.backend.asarray, dtype=name) for name in (dtype, "int64"))
         gates, gate_of_split = np.unique(np.c_[self.columns, self.centres, self.slopes], axis=0, return_inverse=True)

@@ -1,5 +1,6 @@
 """What a predictor sums: a smooth function of its own scaling of the columns."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,8 +8,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..backends import Array, Backend, cached_property, spans
+from ..backends import Array, Backend, cached_method
 from ..features.scaling import Scaling
+from ..model.chunking import working_bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,11 @@ class Term(ABC):
         return self._function_shape[1] if self.mix is None else self.mix.shape[1]
 
     @property
+    def full_mix(self) -> np.ndarray:
+        """`mix`, with the identity written out."""
+        return np.eye(self.n_outputs) if self.mix is None else self.mix
+
+    @property
     def dtype(self) -> str:
         """The least precision that the function works in."""
         return "float64"
@@ -68,6 +75,16 @@ class Term(ABC):
         """Operations for a row in a typical library call."""
 
     @property
+    def row_bytes(self) -> int:
+        """The most memory that a row takes while its outputs are worked on."""
+        return working_bytes(max(self.scaling.n_features, *self._function_shape, self._width))
+
+    @property
+    def _width(self) -> int:
+        """Elements for a row in the function's largest array."""
+        return 1
+
+    @property
     @abstractmethod
     def _function_shape(self) -> tuple[int, int]:
         """The function's numbers of inputs and outputs."""
@@ -85,8 +102,9 @@ class Term(ABC):
     def _jacobian(self, inputs: Array, dtype: str) -> Array:
         return self.function.jacobian(inputs)
 
-    def _hessian(self, inputs: Array, dtype: str) -> Array:
-        return self.function.hessian(inputs)
+    def _hessian(self, inputs: Array, dtype: str, directions: Array | None) -> Array:
+        """(r, s, n, n), or (r, s, w, w) along each row's `directions` (r, w, n)."""
+        return self.function.hessian(inputs, directions)
 
     def _vjp(self, inputs: Array, dtype: str) -> tuple[Array, Callable[[Array], Array]]:
         def pullback(cotangent: Array) -> Array:
@@ -106,8 +124,7 @@ class Term(ABC):
 
     def outputs_in_chunks(self, rows: Array) -> Array:
         """`outputs` for any number of rows, in the term's own dtype."""
-        pieces = spans(rows.shape[0], self.chunk_rows)
-        return self.backend.join_rows(lambda span: self.outputs(rows[span, :], self.dtype), pieces, cost=1e6)
+        return self.backend.in_chunks(lambda chunk: self.outputs(chunk, self.dtype), rows, self.chunk_rows, 1e6)
 
     def jacobian(self, rows: Array, dtype: str) -> Array:
         """(r, m, n)."""
@@ -115,12 +132,20 @@ class Term(ABC):
         by_inputs = self._mixed(self._jacobian(inputs, inner), inner)
         return self.backend.asarray(self.scaling.pull_back(rows, by_inputs, self.backend, inner), dtype)
 
-    def hessian(self, rows: Array, dtype: str) -> Array:
-        """(r, m, n, n)."""
+    def hessian(self, rows: Array, dtype: str, wanted: np.ndarray) -> Array:
+        """(r, m, w, w): the second derivatives by the `wanted` (w,) columns."""
+        backend, scaling = self.backend, self.scaling
         inputs, inner = self.inputs(rows, dtype)
-        first = self._mixed(self._jacobian(inputs, inner), inner)
-        second = self._mixed(self._hessian(inputs, inner), inner)
-        return self.backend.asarray(self.scaling.pull_back_second(rows, first, second, self.backend, inner), dtype)
+        # The function is differentiated along the wanted columns or along its own inputs, whichever are fewer.
+        if len(wanted) < scaling.n_outputs:
+            second = self._hessian(inputs, inner, scaling.tangents(rows, wanted, backend, inner))
+        else:
+            second = scaling.pull_back_twice(rows, self._hessian(inputs, inner, None), wanted, backend, inner)
+        if scaling.squash or scaling.has_ramps:
+            diagonal = scaling.curvatures(rows, self._jacobian(inputs, inner), backend, inner)
+            identity = backend.xp.eye(len(wanted), dtype=second.dtype, device=backend.device)
+            second = second + backend.take_columns(diagonal, wanted)[..., None] * identity
+        return backend.asarray(self._mixed(second, inner), dtype)
 
     def vjp(self, rows: Array, dtype: str) -> tuple[Array, Callable[[Array], Array]]:
         """The outputs (r, m), and a function from a gradient by them to the gradient (r, n) by the rows."""
@@ -131,19 +156,19 @@ class Term(ABC):
         def pullback(cotangent: Array) -> Array:
             cotangent = backend.asarray(cotangent, inner)
             if self.mix is not None:
-                cotangent = cotangent @ self._placed_mix[inner].mT
+                cotangent = cotangent @ self._mix_in(inner).mT
             by_inputs = through_function(cotangent)[:, None, :]
             return backend.asarray(self.scaling.pull_back(rows, by_inputs, backend, inner)[:, 0, :], dtype)
 
         return backend.asarray(self._mixed(outputs, inner), dtype), pullback
 
-    @cached_property
-    def _placed_mix(self) -> dict[str, Array]:
-        return {dtype: self.backend.asarray(self.mix, dtype) for dtype in ("float32", "float64")}
+    @cached_method
+    def _mix_in(self, dtype: str) -> Array:
+        return self.backend.asarray(self.mix, dtype)
 
     def _mixed(self, array: Array, dtype: str) -> Array:
         """(r, the function's outputs, ...) -> (r, m, ...)."""
-        return array if self.mix is None else mix_outputs(self.backend.xp, array, self._placed_mix[dtype])
+        return array if self.mix is None else mix_outputs(self.backend.xp, array, self._mix_in(dtype))
 
     def remixed(self, matrix: np.ndarray) -> Self:
         """This term times a matrix (m, new m)."""
@@ -164,7 +189,7 @@ class Term(ABC):
         return cls(Scaling(**record["scaling"]), cls._function_from(record["function"], backend), record["mix"])
 
 
-def summed(terms: Sequence[Term], rows: Array, dtype: str) -> Array:
+def summed(terms: Sequence[Any], rows: Array, dtype: str) -> Array:
     """The sum (r, m) of some terms' outputs."""
     first, *others = (term.outputs(rows, dtype) for term in terms)
     return sum(others, first)
@@ -175,4 +200,4 @@ def mix_outputs(xp: Any, array: Array, matrix: Array) -> Array:
     if array.ndim == 2:
         return array @ matrix
     r, a, *rest = array.shape
-    return xp.reshape(matrix.mT @ xp.reshape(array, (r, a, -1)), (r, matrix.shape[1], *rest))
+    return xp.reshape(matrix.mT @ xp.reshape(array, (r, a, math.prod(rest))), (r, matrix.shape[1], *rest))

@@ -145,6 +145,7 @@ def _replace(module, name, function):
 def install():
     for name, function in RUNTIME.items():
         _replace(runtime, name, function)
+    runtime.memGetInfo = lambda: (DEVICE_BYTES, DEVICE_BYTES)
     for name, function in DRIVER.items():
         _replace(driver, name, function)
 

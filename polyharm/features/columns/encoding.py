@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backends import Array, Backend, cached_property, home_of
+from ...backends import Array, Backend, cached_method, cached_property, home_of
 from ..scaling import working_dtype
 from .clock import DAY, YEAR
 
@@ -117,30 +117,33 @@ class Encoding:
             start = stop
         return runs
 
-    @cached_property
-    def _placed(self) -> dict[tuple[Backend, str], _Placed]:
-        return {}
-
+    @cached_method
     def _on(self, backend: Backend, dtype: str) -> _Placed:
-        if (backend, dtype) not in self._placed:
-            self._placed[backend, dtype] = _Placed(
-                backend.asarray(self.owners, "int64"),
-                backend.asarray(self.fills, dtype),
-                backend.asarray(self.constants, "float64"),
-                backend.asarray(self.table, dtype),
-            )
-        return self._placed[backend, dtype]
+        return _Placed(
+            backend.asarray(self.owners, "int64"),
+            backend.asarray(self.fills, dtype),
+            backend.asarray(self.constants, "float64"),
+            backend.asarray(self.table, dtype),
+        )
 
     def apply(self, values: Array, home: Backend | None = None) -> Array:
         """The matrix of some rows, where they lie. It is finite unless they hold infinity."""
         home, dtype = home or home_of(values), working_dtype(values, "float32")
         with home.scope():
             xp, own = home.xp, self._on(home, dtype)
-            owned = xp.take(xp.astype(values, getattr(xp, dtype), copy=False), own.owners, axis=1)
+            owned = home.asarray(values, dtype)
+            if not self._has_each_column_once(values.shape[1]):
+                owned = xp.take(owned, own.owners, axis=1)
             gaps = xp.isnan(owned)
+            if self._runs == [("value", slice(0, self.width))]:
+                return xp.where(gaps, own.fills, owned)
             owned = xp.where(gaps, xp.zeros_like(own.fills), owned)
             parts = [_FUNCTIONS[kind](xp, owned[:, run], own.constants[run], own.table) for kind, run in self._runs]
             return xp.where(gaps, own.fills, xp.concat([xp.astype(part, owned.dtype) for part in parts], axis=1))
+
+    @cached_method
+    def _has_each_column_once(self, count: int) -> bool:
+        return np.array_equal(self.owners, np.arange(count))
 
     def record(self) -> dict[str, Any]:
         """The fields by name. ``Encoding(**record)`` is the inverse."""

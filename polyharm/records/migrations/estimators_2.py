@@ -10,8 +10,15 @@ from typing import Any
 Record = dict[str, Any]
 Step = Callable[[Record], Record]
 
+
+def _add_warps(record: Record) -> Record:
+    """An output map may warp its outputs."""
+    predictor = record["predictor"]
+    return record | {"predictor": predictor | {"output_map": {"warps": None} | predictor["output_map"]}}
+
+
 #: For what `Fit.record` gave. It is the same from a file and from a pickle: tuples and labels are already decoded.
-FIT_STEPS: list[Step] = []
+FIT_STEPS: list[Step] = [_add_warps]
 
 #: For a checkpoint's whole tree.
 CHECKPOINT_STEPS: list[Step] = []
