@@ -74,7 +74,7 @@ class _KernelSum:
         """
         backend, xp = self._backend, self._backend.xp
         offsets = self._rows_first(x)[..., None] - self._points  # (r, copies, n_in, k)
-        squared_distances = backend.column_sums(offsets * offsets) + SOFTENING
+        squared_distances = backend.column_dots(offsets, offsets) + SOFTENING
         slopes = xp.log(squared_distances) + (1 - self._b)  # φ′, and φ″ is 1 / m
 
         if tangents is None:

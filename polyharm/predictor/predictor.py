@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..backends import Array, Backend, cached_method, cached_property, get_backend
+from ..backends.placement import first_nonfinite
 from ..features.columns import Columns
 from ..features.scaling import working_dtype
 from ..terms.output_map import OutputMap
@@ -124,7 +125,7 @@ class Predictor:
             kept = backend.asarray(rows, working_dtype(rows, "float32"), copy=True)
             self.columns.require_usable(rows)
             outputs, through_terms = evaluator.vjp(evaluator.encoded(kept))
-            self._require_finite(outputs, rows)
+            self._require_finite(outputs)
 
         def pullback(cotangent: Array) -> Array:
             with backend.scope():
@@ -145,20 +146,24 @@ class Predictor:
             order: How many of its result's last axes are derivatives by the user's columns.
         """
         backend, evaluator = self.backend, self.evaluator
-        with backend.scope():
-            if self.columns.is_plain:
-                # A gap or an infinity always reaches the result, which is smaller to check.
-                result = self._chunks.join(lambda part: function(evaluator.placed(part)), rows, width)
-                if backend.all_finite(result):
-                    return result
-                self.columns.require_usable(rows)
-            result = self._chunks.join(lambda part: function(evaluator.encoded(evaluator.placed(part))), rows, width)
-            self._require_finite(result, rows)
-            return evaluator.with_gaps(result, order, evaluator.placed(rows)) if order else result
-
-    def _require_finite(self, result: Array, rows: Array) -> None:
-        if not self.backend.all_finite(result):
+        is_complete = first_nonfinite(rows) is None
+        if not is_complete:
             self.columns.require_usable(rows)
+        is_matrix = is_complete and self.columns.is_plain
+
+        def of_chunk(part: Array) -> Array:
+            values = evaluator.placed(part)
+            return function(values if is_matrix else evaluator.encoded(values))
+
+        with backend.scope():
+            result = self._chunks.join(of_chunk, rows, width)
+            self._require_finite(result)
+            if order == 0 or is_matrix:
+                return result
+            return evaluator.with_gaps(result, order, evaluator.placed(rows))
+
+    def _require_finite(self, result: Array) -> None:
+        if not self.backend.all_finite(result):
             raise ValueError("X has values so far beyond the training data that they overflow. Check their units.")
 
     def to(self, backend: str | Backend) -> "Predictor":

@@ -42,11 +42,10 @@ class Affine:
         return 0.0 * inputs[:, None, :] + self._like(inputs)[0].mT  # zero times the inputs passes a NaN on
 
     def hessian(self, inputs: Array, directions: Array | None = None) -> Array:
-        """(r, s, n, n), or (r, s, w, w) along `directions` (r, w, n). A row that is not finite gets NaN."""
-        xp, (n, s) = self.backend.xp, self.slopes.shape
+        """(r, s, n, n), or (r, s, w, w) along `directions` (r, w, n)."""
+        n, s = self.slopes.shape
         count = n if directions is None else directions.shape[1]
-        zeros = xp.zeros((1, s, count, count), dtype=inputs.dtype, device=self.backend.device)
-        return zeros + xp.sum(0.0 * inputs, axis=1)[:, None, None, None]
+        return self.backend.xp.zeros((inputs.shape[0], s, count, count), dtype=inputs.dtype, device=self.backend.device)
 
     def to(self, backend: Backend) -> "Affine":
         """The same function on another backend."""

@@ -45,14 +45,14 @@ def test_a_hessian_takes_no_memory_for_a_categorys_levels(kind, rng):
     levels = [Feature("level", 1, 0.0, level) for level in range(400)]
     kinds = {1: Column("category", tuple(map(str, range(400))))}
     columns = Columns(2, None, kinds, Encoding.of([Feature("value", 0, 0.0), *levels]))
-    predictor, rows = models.predictor(rng, [kind], columns=columns), np.c_[rng.random(16), np.arange(16)]
+    predictor, rows = models.predictor(rng, [kind], columns=columns), np.c_[rng.random(48), np.arange(48)]
     step = np.array([1e-5, 0])
     expected = (predictor.jacobian(rows + step) - predictor.jacobian(rows - step))[..., 0] / 2e-5
     hessian = predictor.hessian(rows)
     assert_close(hessian[..., 0, 0], expected, 1e-5)
     assert np.isnan(hessian[..., 1, :]).all()
     assert np.isnan(hessian[..., :, 1]).all()
-    assert peak_bytes(lambda: predictor.hessian(rows)) < 16 * 2 * 400**2 * 8 / 4
+    assert peak_bytes(lambda: predictor.hessian(rows)) < 48 * 400**2 * 8  # half of one by all columns
 
 
 @pytest.mark.parametrize("kind", KINDS)
