@@ -1,53 +1,32 @@
-"""Checks of a cascade's derivatives and of a step's optimality, for your own property tests.
-
-Each raises AssertionError if the property fails. They take any backend, and are meant for small models.
-"""
+"""A cascade's derivatives by its values, and the optimality of a step."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .backends.placement import on_host
-from .model import Cascade
-from .training import GaussNewton, State
-from .training.losses import Squared
-from .training.schedules import AdaptiveAlpha, RelativeAlpha, ScheduledAlpha
-from .training.step.batch import Batch, Pass
-from .training.step.block import Block
+from ..model import Cascade
+from ..training import GaussNewton, State
+from ..training.losses import Squared
+from ..training.schedules import AdaptiveAlpha, RelativeAlpha, ScheduledAlpha
+from ..training.step.batch import Batch, Pass
+from ..training.step.block import Block
+from .closeness import DIFFERENCE_TOLERANCE, TOLERANCE, assert_close, norm, widened
 
-#: The relative error allowed between two ways to compute the same thing, for each dtype.
-TOLERANCE = {"float32": 2e-3, "float64": 1e-7}
-# Second derivatives are unbounded at a constellation's points, which limits finite differences there.
-_DIFFERENCE_TOLERANCE = {"float32": 2e-3, "float64": 1e-4}
 _STEP = 1e-5
 _MOST_TRIES = 50
 
 
-def _host(array: Any) -> np.ndarray:
-    return np.asarray(on_host(array), dtype=np.float64)
-
-
-def assert_close(actual: Any, expected: Any, tolerance: float, what: str = "The arrays", *, floor: float = 0.0) -> None:
-    """Assert equal shapes, and ‖actual − expected‖ ≤ tolerance × max(‖expected‖, floor)."""
-    actual, expected = _host(actual), _host(expected)
-    if actual.shape != expected.shape:
-        raise AssertionError(f"{what} have shapes {actual.shape} and {expected.shape}.")
-    error, size = np.linalg.norm(actual - expected), max(float(np.linalg.norm(expected)), floor)
-    if not error <= tolerance * size:
-        raise AssertionError(f"{what} differ by {error:.3g} in a norm of {size:.3g}; the tolerance is {tolerance:.3g}.")
-
-
 def _rounded(cascade: Cascade, X: Any) -> np.ndarray:
-    return _host(_host(X).astype(cascade.dtype))
+    return widened(widened(X).astype(cascade.dtype))
 
 
 def _flat_values(cascade: Cascade) -> np.ndarray:
-    return np.concat([_host(values).ravel() for values in cascade.values])
+    return np.concat([widened(values).ravel() for values in cascade.values])
 
 
 def _central_difference(function: Callable[[float], Any]) -> np.ndarray:
-    return (_host(function(_STEP)) - _host(function(-_STEP))) / (2 * _STEP)
+    return (widened(function(_STEP)) - widened(function(-_STEP))) / (2 * _STEP)
 
 
 def value_jacobian(cascade: Cascade, X: Any) -> np.ndarray:
@@ -55,7 +34,7 @@ def value_jacobian(cascade: Cascade, X: Any) -> np.ndarray:
     backend, s = cascade.backend, cascade.widths[-1]
     columns = []
     with backend.scope():
-        inputs = backend.asarray(_host(X), cascade.dtype)
+        inputs = backend.asarray(widened(X), cascade.dtype)
         for output in np.eye(s):
             seed = backend.asarray(np.tile(output, (inputs.shape[0], 1)), cascade.dtype)
             blocks = Pass(cascade, Batch(inputs, None)).linearise(seed).blocks
@@ -67,31 +46,18 @@ def _written_out(cascade: Cascade, block: Block) -> np.ndarray:
     """A block's rows of J, (rows, parameters), in the paper's coordinates."""
     parts = []
     for package, factors in zip(cascade.packages, block.terms[0], strict=True):
-        basis = _host(package.expansion.to_paper(factors.basis.mT))
-        products = basis[..., :, None] * _host(factors.sensitivity.mT)[..., None, :]  # (copies, rows, k, n_out)
+        basis = widened(package.expansion.to_paper(factors.basis.mT))
+        products = basis[..., :, None] * widened(factors.sensitivity.mT)[..., None, :]  # (copies, rows, k, n_out)
         parts.append(products.swapaxes(0, 1).reshape(block.n_rows, -1))
     return np.concat(parts, axis=1)
 
 
-def check_input_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0) -> None:
-    """`jacobian` matches float64 finite differences at the rows of X, and `vjp` matches `jacobian`."""
-    tolerance, X = tolerance or _DIFFERENCE_TOLERANCE[cascade.dtype], _rounded(cascade, X)
-    exact, jacobian = cascade.astype("float64"), _host(cascade.jacobian(X))
-    differences = [(exact(X + step) - exact(X - step)) / (2 * _STEP) for step in _STEP * np.eye(X.shape[1])]
-    floor = 0.1 * float(np.linalg.norm(_host(exact(X))))
-    assert_close(jacobian, np.stack(differences, axis=-1), tolerance, "jacobian and finite differences", floor=floor)
-    outputs, pullback = cascade.vjp(X)
-    cotangent = np.random.default_rng(seed).standard_normal(outputs.shape)
-    expected = np.einsum("rs,rsn->rn", cotangent, jacobian)
-    assert_close(pullback(cotangent), expected, tolerance, "vjp and jacobian", floor=float(np.linalg.norm(jacobian)))
-
-
 def check_value_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None = None, seed: int = 0) -> None:
     """J matches float64 finite differences along a random change of each package's values."""
-    tolerance, X = tolerance or _DIFFERENCE_TOLERANCE[cascade.dtype], _rounded(cascade, X)
+    tolerance, X = tolerance or DIFFERENCE_TOLERANCE[cascade.dtype], _rounded(cascade, X)
     exact, jacobian = cascade.astype("float64"), value_jacobian(cascade, X)
     generator = np.random.default_rng(seed)
-    values = [_host(array) for array in exact.values]
+    values = [widened(array) for array in exact.values]
     for position in range(len(values)):
         changes = [generator.standard_normal(y.shape) * (i == position) for i, y in enumerate(values)]
 
@@ -100,7 +66,7 @@ def check_value_derivatives(cascade: Cascade, X: Any, *, tolerance: float | None
 
         analytic = jacobian @ np.concat([change.ravel() for change in changes])
         what = f"J and finite differences by package {position}"
-        assert_close(analytic, _central_difference(moved), tolerance, what, floor=0.1 * float(np.linalg.norm(jacobian)))
+        assert_close(analytic, _central_difference(moved), tolerance, what, floor=0.1 * norm(jacobian))
 
 
 def check_optimality(
@@ -122,27 +88,27 @@ def check_optimality(
     if getattr(optimizer.alpha, "accelerated", False):
         raise ValueError("The paper's conditions are for a straight step, not an accelerated one.")
     state, X = state or State(), _rounded(cascade, X)
-    stepped, report = optimizer.step(cascade, X, _host(T), state)
-    targets = _host(T).reshape(len(X), -1)
+    stepped, report = optimizer.step(cascade, X, widened(T), state)
+    targets = widened(T).reshape(len(X), -1)
 
     step = _ExplicitStep(cascade, X, targets, optimizer.shared, state)
     alphas = step.alphas(optimizer.alpha)
     if isinstance(optimizer.alpha, AdaptiveAlpha):
-        alphas = step.accepted_alphas(alphas, _host(report.alpha), tolerance)
-    assert_close(_host(report.alpha) / alphas, np.ones(cascade.copies), tolerance, "α over the α asked for, and 1")
+        alphas = step.accepted_alphas(alphas, widened(report.alpha), tolerance)
+    assert_close(widened(report.alpha) / alphas, np.ones(cascade.copies), tolerance, "α over the α asked for, and 1")
 
     jacobian, wanted, alpha = step.jacobian, step.wanted, step.for_each_equation(alphas)
     before = _flat_values(cascade)
     change = _flat_values(stepped) - before
-    beta = np.einsum("res,rs->re", step.directions, _host(report.multipliers)).ravel()
+    beta = np.einsum("res,rs->re", step.directions, widened(report.multipliers)).ravel()
     # ΔY is read from rounded values, and ΔL from rounded outputs.
-    rounding = 10 * float(np.finfo(cascade.dtype).eps) / tolerance * float(np.linalg.norm(before))
+    rounding = 10 * float(np.finfo(cascade.dtype).eps) / tolerance * norm(before)
     assert_close(change, jacobian.T @ beta / 2, tolerance, "ΔY and Jᵀβ/2 (25)", floor=rounding)
     error = alpha * beta / 2  # (24)
     floor = rounding * float(np.linalg.norm(jacobian, 2))
     assert_close(jacobian @ change + error, wanted, tolerance, "J ΔY + e and ΔL (21)", floor=floor)
     # A residual ρ moves ΔY by at most ρ / 2√α.
-    floor = max(rounding, float(np.linalg.norm(wanted / np.sqrt(alpha))) / 20)
+    floor = max(rounding, norm(wanted / np.sqrt(alpha)) / 20)
     assert_close(change, step.change(alphas), tolerance, "ΔY and the explicit solution", floor=floor)
 
 
@@ -157,7 +123,7 @@ class _ExplicitStep:
 
     def __init__(self, cascade: Cascade, X: np.ndarray, targets: np.ndarray, shared: str, state: State) -> None:
         self._cascade, self._X, self._targets, self._state = cascade, X, targets, state
-        residuals = targets - _host(cascade(X))
+        residuals = targets - widened(cascade(X))
         n_rows, n_outputs = residuals.shape
         if cascade.outputs == "independent" or shared == "all":
             self.directions = np.tile(np.eye(n_outputs), (n_rows, 1, 1))
@@ -206,8 +172,8 @@ class _ExplicitStep:
     def _losses(self, change: np.ndarray) -> np.ndarray:
         """Each copy's loss (c,) after a change of the flattened values."""
         exact = self._cascade.astype("float64")
-        values = [_host(array) for array in exact.values]
+        values = [widened(array) for array in exact.values]
         changes = np.split(change, np.cumsum([array.size for array in values])[:-1])
         moved = exact.with_values([y + d.reshape(y.shape) for y, d in zip(values, changes, strict=True)])
-        squares = (_host(moved(self._X, check_finite=False)) - self._targets) ** 2
+        squares = (widened(moved(self._X, check_finite=False)) - self._targets) ** 2
         return squares.reshape(-1, exact.copies).sum(axis=0)

@@ -1,0 +1,148 @@
+"""A model's derivatives by X, against finite differences."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends.placement import on_host
+from ..model import Cascade
+from .closeness import DIFFERENCE_TOLERANCE, assert_close, norm, widened
+
+# In a column's scale. No one step suits both a sharp threshold and a spline whose sums lose half their digits.
+_STEPS = 10.0 ** -np.arange(2, 8)
+
+Function = Callable[[np.ndarray], Any]
+
+
+class _Subject(NamedTuple):
+    """A model and its rows, as numbers that can be moved.
+
+    Attributes:
+        rows: (r, n), in float64. A missing value is NaN.
+        scales: (n,), a large change of each column.
+        smooth: (r, n), whether there is a derivative by each cell.
+        dtype: What the model computes in for the user's X.
+        outputs: From such rows, in float64 arithmetic. So is `jacobian`.
+    """
+
+    rows: np.ndarray
+    scales: np.ndarray
+    smooth: np.ndarray
+    dtype: str
+    outputs: Function
+    jacobian: Function
+
+    @property
+    def smooth_columns(self) -> list[int]:
+        return np.flatnonzero(self.smooth.any(axis=0)).tolist()
+
+
+def check_input_derivatives(model: Any, X: Any, *, tolerance: float | None = None, seed: int = 0) -> None:
+    """`jacobian` and `hessian` match float64 finite differences at the rows of X, and `vjp` matches `jacobian`.
+
+    By a missing value, a category or a date, they must be NaN. `hessian` is not judged where the differences have no
+    limit, as at a spline's own points, so give rows that the model was not fitted to.
+
+    Args:
+        model: A `Cascade` or a fitted estimator.
+        X: A few rows, in any form that the model takes.
+    """
+    subject = _of_cascade(model, X) if isinstance(model, Cascade) else _of_estimator(model, X)
+    tolerance = tolerance or DIFFERENCE_TOLERANCE[subject.dtype]
+    n_rows, n_columns = subject.rows.shape
+    scales, smooth = subject.scales, subject.smooth
+
+    jacobian = widened(model.jacobian(X)).reshape(n_rows, -1, n_columns)
+    jacobian = _without_gaps(jacobian, smooth[:, None, :], "jacobian") * scales
+    hessian = widened(model.hessian(X)).reshape(n_rows, -1, n_columns, n_columns)
+    hessian = _without_gaps(hessian, smooth[:, None, :, None] & smooth[:, None, None, :], "hessian")
+    hessian = hessian * np.outer(scales, scales)
+
+    # With these floors, a derivative that is next to nothing need not be right to many digits.
+    size = max(norm(jacobian), 1e-6 * norm(widened(subject.outputs(subject.rows))))
+    _check_jacobian(subject, jacobian, tolerance, size)
+    _check_hessian(subject, hessian, tolerance, max(norm(hessian), size))
+    if not np.iscomplexobj(jacobian):  # a complex model has no vjp
+        outputs, pullback = model.vjp(X)
+        cotangent = np.random.default_rng(seed).standard_normal(outputs.shape)
+        gradient = _without_gaps(widened(pullback(cotangent)), smooth, "vjp") * scales
+        expected = np.einsum("rs,rsn->rn", cotangent.reshape(n_rows, -1), jacobian)
+        assert_close(gradient, expected, tolerance, "vjp and jacobian", floor=size)
+
+
+def _of_cascade(cascade: Cascade, X: Any) -> _Subject:
+    rows, exact = widened(widened(X).astype(cascade.dtype)), cascade.astype("float64")
+    return _Subject(rows, np.ones(rows.shape[1]), np.ones(rows.shape, dtype=bool), cascade.dtype, exact, exact.jacobian)
+
+
+def _of_estimator(model: Any, X: Any) -> _Subject:
+    if not hasattr(model, "predictor_"):
+        raise TypeError(f"Give a Cascade or a fitted estimator. This {type(model).__name__} is neither.")
+    predictor = model.predictor_
+    values = on_host(predictor.columns.read(X, predictor.backend, type(model).__name__).rows)
+    rows = widened(values)
+    smooth = ~np.isnan(rows) & np.isin(model.feature_kinds_, ["number", "duration"])
+    scales = np.array([_scale(column[~np.isnan(column)]) for column in rows.T])
+    dtype = "float64" if values.dtype == np.float64 else "float32"
+
+    # Imported here, because it loads scikit-learn.
+    from ..features.columns import Matrix
+
+    def of_values(method: Callable[[Any], Any]) -> Function:
+        return lambda moved: method(Matrix(moved, predictor.backend.to_host))
+
+    outputs = getattr(model, "decision_function", model.predict)
+    return _Subject(rows, scales, smooth, dtype, of_values(outputs), of_values(model.jacobian))
+
+
+def _scale(column: np.ndarray) -> float:
+    """A column's range. If the rows share one value, its size has to do."""
+    if not len(column):
+        return 1.0
+    return float(np.ptp(column) or abs(column[0]) or 1.0)
+
+
+def _without_gaps(derivatives: np.ndarray, exists: np.ndarray, name: str) -> np.ndarray:
+    """The derivatives, with 0 for those that don't exist. They must have been NaN, and all others finite."""
+    if not np.all(np.where(exists, np.isfinite(derivatives), np.isnan(derivatives))):
+        raise AssertionError(f"{name} must be finite by each number, and NaN by all else.")
+    return np.nan_to_num(derivatives)
+
+
+def _check_jacobian(subject: _Subject, jacobian: np.ndarray, tolerance: float, size: float) -> None:
+    for column in subject.smooth_columns:
+        known = subject.smooth[:, column]
+        differences, _ = _differences(subject.outputs, subject.rows[known], column, subject.scales[column])
+        what = f"jacobian and finite differences by column {column}"
+        assert_close(jacobian[known, :, column], differences, tolerance, what, floor=size)
+
+
+def _check_hessian(subject: _Subject, hessian: np.ndarray, tolerance: float, size: float) -> None:
+    def slopes(rows: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(widened(subject.jacobian(rows))) * subject.scales
+
+    for column in subject.smooth_columns:
+        known = subject.smooth[:, column]
+        differences, doubts = _differences(slopes, subject.rows[known], column, subject.scales[column])
+        settled = doubts <= 0.1 * tolerance * size
+        claimed = hessian[known][..., column].reshape(differences.shape)
+        what = f"hessian and finite differences by column {column}"
+        assert_close(claimed[settled], differences[settled], tolerance, what, floor=size)
+
+
+def _differences(function: Function, rows: np.ndarray, column: int, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    """Central differences (r, m) by a column over its scale, and how far (r,) each row's are in doubt.
+
+    Each row takes the step whose result is nearest to that of the step before. The model's claim has no say in this.
+    """
+    shifts = np.zeros((len(_STEPS), 1, rows.shape[1]))
+    shifts[:, 0, column] = np.maximum(_STEPS * scale, np.spacing(np.abs(rows[:, column]).max()))
+    moved = np.stack([rows + shifts, rows - shifts])  # (2, steps, r, n)
+    above, below = widened(function(moved.reshape(-1, rows.shape[1]))).reshape(*moved.shape[:3], -1)
+    distances = (moved[0, ..., column] - moved[1, ..., column]) / scale  # as they were rounded
+    by_step = (above - below) / distances[..., None]
+
+    changes = np.linalg.norm(np.diff(by_step, axis=0), axis=-1)
+    best = changes.argmin(axis=0)
+    return by_step[best + 1, np.arange(len(rows))], changes.min(axis=0)
