@@ -181,7 +181,7 @@ class Backend:
 
     def all_finite(self, x: Array) -> bool:
         """Whether `x` holds no NaN or infinity. It synchronises a GPU."""
-        return self.xp.isdtype(x.dtype, ("bool", "integral")) or bool(self.xp.all(self.xp.isfinite(x)))
+        return bool(self.xp.all(self.xp.isfinite(x)))
 
     def column_sums(self, x: Array) -> Array:
         """(..., n, r) -> (..., 1, r)."""

@@ -68,11 +68,16 @@ def on_host(data: Any) -> Any:
 def first_nonfinite(data: Array, used: np.ndarray | None = None, *, allow_nan: bool = False) -> tuple[int, int] | None:
     """The row and column of the first NaN or infinity in a matrix, or in its `used` rows. It synchronises a GPU."""
     home = home_of(data)
+    if not home.xp.isdtype(data.dtype, "real floating"):
+        return None
     rows_at_once = max(1, _ELEMENTS_TO_CHECK_AT_ONCE // data.shape[1])
     with home.scope():
         for rows in spans(data.shape[0], rows_at_once):
-            if not home.all_finite(data[rows, :]):
-                row, column = np.argwhere(~home.to_host(home.xp.isfinite(data[rows, :])))[0]
+            fine = ~home.xp.isinf(data[rows, :]) if allow_nan else home.xp.isfinite(data[rows, :])
+            if used is not None:
+                fine = fine | home.asarray(~used[rows, None], "bool")
+            if not home.xp.all(fine):
+                row, column = np.argwhere(~home.to_host(fine))[0]
                 return rows.start + int(row), int(column)
     return None
 
