@@ -14,17 +14,16 @@ from ..features.scaling import working_dtype
 from ..terms.output_map import OutputMap
 from ..terms.term import Term
 from ..terms.terms import TERMS, CascadeTerm
+from ..uncertainty.calibrated import CalibratedDeviation
 from ..uncertainty.deviation import Deviation
 from ..uncertainty.error_shape import ErrorShape
-from ..uncertainty.laplace import LaplaceDeviation
-from ..uncertainty.package_deviation import PackageDeviation
-from ..uncertainty.process import ProcessDeviation
+from ..uncertainty.legacy import LEGACY_DEVIATIONS
 from ..uncertainty.spline_deviation import SplineDeviation
 from .chunks import Chunks
 from .evaluator import Evaluator
 
 _DEVIATIONS: dict[str, type[Deviation]] = {
-    cls.kind: cls for cls in (LaplaceDeviation, PackageDeviation, ProcessDeviation, SplineDeviation)
+    cls.kind: cls for cls in (CalibratedDeviation, SplineDeviation, *LEGACY_DEVIATIONS)
 }
 
 

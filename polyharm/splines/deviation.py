@@ -46,16 +46,20 @@ class Noise(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    """Leave-one-out residuals (m, s), their variances (m,), and the part of those that is smoothing (m,)."""
+    """Leave-one-out residuals (m, s), their variances (m,), the smoothing in those, and the samples' numbers."""
 
     residuals: np.ndarray
     variances: np.ndarray
     smoothing: np.ndarray
+    samples: np.ndarray
+
+    def take(self, kept: np.ndarray) -> "LeftOut":
+        """Some of them, by position or mask."""
+        return LeftOut(*(array[kept] for array in self))
 
     def usable(self) -> "LeftOut":
         """Without the points that the tail can't do without, or that float64 failed on."""
-        kept = np.isfinite(self.variances) & np.isfinite(self.residuals).all(axis=1)
-        return LeftOut(*(array[kept] for array in self))
+        return self.take(np.isfinite(self.variances) & np.isfinite(self.residuals).all(axis=1))
 
     def log_variances(self) -> np.ndarray:
         """(m,): the logarithms of the variances without the smoothing."""
@@ -70,7 +74,7 @@ class Calibration:
     """Variances (r,) -> deviations (r, s). The amplitude's logarithm is linear between knots, and level beyond."""
 
     def __init__(self, knots: np.ndarray, amplitudes: np.ndarray, noise: np.ndarray, backend: Backend) -> None:
-        self._xp = backend.xp
+        self._xp, self.noise = backend.xp, noise
         logs = np.log(amplitudes + 1e-300)
         slopes = np.diff(logs, axis=0) / np.diff(knots)[:, None]
         arrays = knots[:-1], knots[1:], slopes, logs[0], noise
@@ -79,9 +83,13 @@ class Calibration:
         )
 
     def __call__(self, variances: Array) -> Array:
+        return self._xp.sqrt(self.without_noise(variances) + self._noise)
+
+    def without_noise(self, variances: Array) -> Array:
+        """Variances (r,) -> those (r, s) of the spline's own errors, in the values' units."""
         xp, variances = self._xp, variances[:, None]
         climbed = xp.maximum(xp.minimum(xp.log(variances), self._ends), self._starts) - self._starts
-        return xp.sqrt(variances * xp.exp(self._first + climbed @ self._slopes) + self._noise)
+        return variances * xp.exp(self._first + climbed @ self._slopes)
 
 
 def calibrate(
@@ -125,8 +133,9 @@ def _thinner_levels(samples: Samples, kernel: RadialKernel, degree: int, backend
         points, values, smoothing = thinned.stacked(members, backend)
         residuals, variances = left_out_on_host(Basis(points, kernel, degree, backend), smoothing, values)
         inside = (slice(None), slice(0, inner))
-        smoothing = thinned.smoothing[members[inside]].reshape(-1)
-        yield LeftOut(np.concat(residuals[inside]), np.concat(variances[inside]), smoothing).usable()
+        numbers = ranked[members[inside]].reshape(-1)
+        residuals, variances = np.concat(residuals[inside]), np.concat(variances[inside])
+        yield LeftOut(residuals, variances, samples.smoothing[numbers], numbers).usable()
 
 
 def left_out_on_host(basis: Basis, smoothing: Array, values: Array) -> tuple[np.ndarray, np.ndarray]:

@@ -72,9 +72,13 @@ class ExactSpline(Spline):
         residuals, variances = self._process.leave_one_out(radial)
         return residuals[0, ...], variances[0, :, 0]
 
-    def _some_left_out(self) -> LeftOut:
+    def some_left_out(self, n_patches: int) -> LeftOut:
+        return self._all_left_out
+
+    @cached_property
+    def _all_left_out(self) -> LeftOut:
         residuals, variances = map(self.backend.to_host, self.leave_one_out())
-        return LeftOut(residuals, variances, self.samples.smoothing)
+        return LeftOut(residuals, variances, self.samples.smoothing, np.arange(len(variances)))
 
     def _solution(self) -> dict[str, np.ndarray]:
         return {"radial": self.radial, "tail": self.tail}

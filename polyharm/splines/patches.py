@@ -19,7 +19,6 @@ from .system import process_of
 from .tiles import Job, blended
 from .tree import Cover, Pairs, Tree
 
-_CALIBRATED_PATCHES = 150
 #: Patches whose members are looked at together on the host. It bounds the memory.
 _HOST_PATCHES = 64
 
@@ -82,8 +81,8 @@ class PatchSpline(Spline):
             jobs.append(Job(partial(local, group), count, size // 2, patch_elements=size * size // 2))
         return blended(jobs, rows, 0, self._cover, self.backend)[:, 0]
 
-    def _left_out(self, share: float) -> Iterator[tuple[LeftOut, np.ndarray, np.ndarray]]:
-        """For a share of the patches, in pieces: their members' errors, numbers, and the patches' weights there."""
+    def _left_out(self, share: float) -> Iterator[tuple[LeftOut, np.ndarray]]:
+        """For a share of the patches, in pieces: their members' errors, and the patches' weights there."""
         stacks, first = Stacks(self.samples, self.kernel, self.backend), 0
         for group in self.groups:
             count, size = group.members.shape
@@ -95,22 +94,22 @@ class PatchSpline(Spline):
                 (weights,) = self._cover.weights(self.samples.points, pairs, 0)
                 kept = weights > 0
                 rows = pairs.rows[kept]
-                yield LeftOut(residuals[kept], variances[kept], self.samples.smoothing[rows]), rows, weights[kept]
+                yield LeftOut(residuals[kept], variances[kept], self.samples.smoothing[rows], rows), weights[kept]
             first += count
 
     def leave_one_out(self) -> tuple[Array, Array]:
         count = len(self.samples.points)
         sums, totals = np.zeros((count, self.n_outputs + 1)), np.full(count, 1e-300)
-        for errors, rows, weights in self._left_out(1.0):
-            np.add.at(sums, rows, weights[:, None] * np.c_[errors.residuals, errors.variances])
-            np.add.at(totals, rows, weights)
+        for errors, weights in self._left_out(1.0):
+            np.add.at(sums, errors.samples, weights[:, None] * np.c_[errors.residuals, errors.variances])
+            np.add.at(totals, errors.samples, weights)
         means = sums / totals[:, None]
         return self.backend.asarray(means[:, :-1], "float64"), self.backend.asarray(means[:, -1], "float64")
 
-    def _some_left_out(self) -> LeftOut:
+    def some_left_out(self, n_patches: int) -> LeftOut:
         pieces = []
-        for errors, _, weights in self._left_out(_CALIBRATED_PATCHES / np.count_nonzero(self.tree.axis < 0)):
-            pieces.append([array[weights > 0.5**self.n_inputs] for array in errors])  # those inside the box
+        for errors, weights in self._left_out(n_patches / np.count_nonzero(self.tree.axis < 0)):
+            pieces.append(errors.take(weights > 0.5**self.n_inputs))  # those inside the box
         return LeftOut(*map(np.concat, zip(*pieces, strict=True)))
 
     def _solution(self) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from .deviation import Calibration, LeftOut, Noise, calibrate
 from .kernels import RadialKernel
 from .samples import Samples
 
+_CALIBRATED_PATCHES = 150
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Spline(ABC):
@@ -83,7 +85,8 @@ class Spline(ABC):
     @cached_property
     def calibration(self) -> Calibration:
         """The map from `variance` to `deviation`."""
-        return calibrate(self.samples, self._some_left_out(), self.noise, self.kernel, self.degree, self.backend)
+        left_out = self.some_left_out(_CALIBRATED_PATCHES)
+        return calibrate(self.samples, left_out, self.noise, self.kernel, self.degree, self.backend)
 
     @abstractmethod
     def leave_one_out(self) -> tuple[Array, Array]:
@@ -93,8 +96,8 @@ class Spline(ABC):
         """
 
     @abstractmethod
-    def _some_left_out(self) -> LeftOut:
-        """`leave_one_out` for enough samples to calibrate with."""
+    def some_left_out(self, n_patches: int) -> LeftOut:
+        """`leave_one_out` on the host, for all samples of an exact spline, or those in about so many patches."""
 
     @abstractmethod
     def in_metric(self, rows: Array, order: int) -> Array:

@@ -3,10 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
 
 from ..backends import Array, Backend
 from ..terms.term import Term
+
+if TYPE_CHECKING:
+    from .calibrated import CalibratedDeviation
 
 #: 90% of a Gaussian lies within this many deviations of its mean.
 Z_90 = 1.6449
@@ -27,6 +32,18 @@ class Deviation(ABC):
     @abstractmethod
     def bind(self, terms: Sequence[Term]) -> Callable[[Array], Array]:
         """The function from a chunk of rows (r, n) to deviations (r, m), for the predictor with these terms."""
+
+    @property
+    def gap_variances(self) -> np.ndarray | None:
+        """(n, m): what each column adds to the variance when its value is missing, if that is known."""
+        return None
+
+    def correlated(self, terms: Sequence[Term]) -> "CalibratedDeviation":
+        """The deviation in the form that also says how errors are correlated."""
+        raise ValueError(
+            "This model was fitted by an earlier release, which did not learn how its errors are correlated. "
+            "Fit it again."
+        )
 
     def to(self, backend: Backend) -> Self:
         """A copy for a predictor on another backend, which shares no cache with this one."""

@@ -5,6 +5,9 @@ import numpy as np
 from .deviation import Z_90
 
 _ROWS_WORTH_ONE = 20
+# Errors of more than this many deviations count as no more in a correlation.
+_WILD = 4.0
+_MOST_LOADINGS = 64
 
 
 def bulk_spread(errors: np.ndarray) -> np.ndarray:
@@ -20,7 +23,20 @@ def standard_score(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return mean / np.sqrt(shares**2 @ (values - mean) ** 2 + 1e-300)
 
 
+def group_weights(groups: np.ndarray) -> np.ndarray:
+    """What each row (v,) with these group numbers is worth. A group is worth one independent row, a large one more."""
+    _, numbers, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return np.maximum(1 / _ROWS_WORTH_ONE, 1 / sizes)[numbers]
+
+
 def effective_rows(groups: np.ndarray) -> int:
-    """How many independent rows some rows with these group numbers are worth. A large group is worth several."""
-    sizes = np.unique(groups, return_counts=True)[1]
-    return int(np.maximum(sizes / _ROWS_WORTH_ONE, 1).sum())
+    """How many independent rows some rows with these group numbers are worth."""
+    return round(group_weights(groups).sum())
+
+
+def loadings_of(standard_errors: np.ndarray) -> np.ndarray:
+    """For errors (v, m) over their deviations, a matrix (any, m) whose columns' products are their correlations."""
+    tamed = np.clip(standard_errors, -_WILD, _WILD)
+    tamed = tamed / (np.linalg.norm(tamed, axis=0) + 1e-300)
+    _, sizes, directions = np.linalg.svd(tamed, full_matrices=False)
+    return np.ascontiguousarray((sizes[:, None] * directions)[:_MOST_LOADINGS])

@@ -1,18 +1,14 @@
-"""A deviation from a spline's Gaussian process. It nearly vanishes at exact runs, and grows away from all runs."""
+"""A Gaussian process for a model's errors: a spline's variance, scaled to held-out errors and to the place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..backends import Array, Backend
-from ..terms.term import Term
 from ..terms.terms import SplineTerm
-from .deviation import Z_90, Deviation
-
-# A system that is nearly singular resolves no less than this, and its variance can't tell.
-_ROUNDING = 1e-6
+from .local_factor import LocalFactor
 
 
 class Posterior(NamedTuple):
@@ -37,94 +33,89 @@ class Posterior(NamedTuple):
     is_calibrated: bool = False
 
 
+class Variances(NamedTuple):
+    """The parts (r, o) of the errors' variance: one that varies smoothly from row to row, and one that is noise."""
+
+    smooth: Array
+    noise: Array
+
+
 @dataclass(frozen=True, eq=False)
-class ProcessDeviation(Deviation):
-    """variance = floor + level × v + surcharge × (what v exceeds `familiar` by), for a spline's variance v.
+class ErrorProcess:
+    """The errors of o outputs. For a spline's variance v, theirs is (floor + level × v) × the local factor².
 
     The level is set by held-out errors, which may be far below the spline's own. They say nothing about rows that are
-    stranger than any held-out one, so there the spline's own amplitude takes over.
+    stranger than any held-out one, so for what v exceeds `familiar` by, `far_level` takes over. The arrays are (o,).
 
     Attributes:
-        splines: The sources of v.
-        calibrated: For each of them, whether v is the square of its own deviation.
-        sources: (s,), the spline that serves each output. The other arrays are (s,) too.
+        spline: The source of v. Without one, v is 0.
+        is_calibrated: Whether v is in the units of the spline's values, by the spline's own calibration.
     """
 
-    splines: tuple[SplineTerm, ...]
-    calibrated: np.ndarray
-    sources: np.ndarray
+    spline: SplineTerm | None
+    is_calibrated: bool
     floor: np.ndarray
     level: np.ndarray
-    surcharge: np.ndarray
+    far_level: np.ndarray
     familiar: np.ndarray
-    kind = "process"
+    local: LocalFactor
 
     def __post_init__(self) -> None:
-        shapes = {array.shape for array in (self.floor, self.level, self.surcharge, self.familiar)}
-        if shapes != {self.sources.shape} or not np.isin(self.sources, range(len(self.splines))).all():
-            raise ValueError("A deviation's arrays and splines don't match.")
-
-    @classmethod
-    def fit(
-        cls, posteriors: Sequence[Posterior], errors: np.ndarray, misses: np.ndarray
-    ) -> tuple["ProcessDeviation", np.ndarray]:
-        """Calibrate on a predictor's held-out `errors` (v, s), with one posterior for all outputs or one for each.
-
-        `misses` (s,) are its typical squared errors at the runs. Also returns the errors over their deviations.
-        """
-        sources = np.arange(errors.shape[1]) % len(posteriors)
-        floor, level, surcharge, familiar = np.zeros((4, len(sources)))
-        standard_errors = np.empty_like(errors)
-        for number, (_, variances, noise, amplitude, optimism, least_level, _) in enumerate(posteriors):
-            served = sources == number
-            spreads = variances + noise + 1e-3 * np.median(variances) + 1e-300
-            held_level = _level(errors[:, served] ** 2 / spreads[:, None]) + 1e-300
-            standard_errors[:, served] = errors[:, served] / np.sqrt(held_level * spreads[:, None] + _ROUNDING**2)
-            shares = held_level / held_level.mean()
-            level[served] = np.maximum(optimism * held_level, least_level * shares)
-            floor[served] = np.maximum(level[served] * noise, misses[served])
-            surcharge[served] = np.maximum(amplitude * shares - level[served], 0)
-            familiar[served] = variances.max()
-        splines = tuple(posterior.term for posterior in posteriors)
-        calibrated = np.array([posterior.is_calibrated for posterior in posteriors])
-        return cls(splines, calibrated, sources, floor + _ROUNDING**2, level, surcharge, familiar), standard_errors
+        if {array.shape for array in self._arrays} != {self.local.offset.shape}:
+            raise ValueError("An error process's arrays don't have matching shapes.")
 
     @property
-    def own_terms(self) -> Sequence[Term]:
-        return self.splines
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return self.floor, self.level, self.far_level, self.familiar
 
-    def bind(self, terms: Sequence[Term]) -> Callable[[Array], Array]:
-        backend = self.splines[0].backend
-        xp, arrays = backend.xp, (self.floor, self.level, self.surcharge, self.familiar)
-        floor, level, surcharge, familiar = (backend.asarray(array, "float64") for array in arrays)
+    def bind(self, backend: Backend) -> Callable[[Array, Array], Variances]:
+        """The function from float64 rows (r, n), and the model's predictions (r, o) there, to the variances."""
+        xp, local = backend.xp, self.local.bind(backend)
+        source = bind_source(self.spline, self.is_calibrated, backend)
+        floor, level, far_level, familiar = (backend.asarray(array, "float64") for array in self._arrays)
 
-        # Found here, once, and not by each thread.
-        pairs = zip(self.splines, self.calibrated, strict=True)
-        calibrations = [term.function.calibration if calibrated else None for term, calibrated in pairs]
+        def variances(rows: Array, predictions: Array) -> Variances:
+            places, variance = source(rows)
+            near = xp.minimum(variance, familiar)
+            factor = local(signs_of(xp, near, predictions, rows), places) ** 2
+            far = xp.maximum(factor, xp.ones_like(factor)) * far_level * (variance - near)
+            return Variances(factor * level * near + far, factor * floor)
 
-        def deviation(rows: Array) -> Array:
-            variances = []
-            for term, calibration in zip(self.splines, calibrations, strict=True):
-                variance = term.function.variance(term.inputs(rows, "float64")[0])
-                variances.append(xp.mean(calibration(variance) ** 2, axis=1) if calibration else variance)
-            variance = backend.take_columns(xp.stack(variances, axis=1), self.sources)
-            return xp.sqrt(floor + level * variance + surcharge * (xp.maximum(variance, familiar) - familiar))
-
-        return deviation
+        return variances
 
     def to(self, backend: Backend) -> Self:
-        return replace(self, splines=tuple(term.to(backend) for term in self.splines))
+        """A copy on another backend."""
+        return replace(self, spline=self.spline and self.spline.to(backend))
 
     def record(self) -> dict[str, Any]:
-        return super().record() | {"splines": [term.record() for term in self.splines]}
+        """The process as plain values and host arrays."""
+        return vars(self) | {"spline": self.spline and self.spline.record(), "local": dict(vars(self.local))}
 
     @classmethod
     def from_record(cls, record: dict[str, Any], backend: Backend) -> Self:
-        splines = tuple(SplineTerm.from_record(term, backend) for term in record["splines"])
-        return super().from_record(record | {"splines": splines}, backend)
+        """The inverse of `record`."""
+        spline = record["spline"] and SplineTerm.from_record(record["spline"], backend)
+        parts: dict[str, Any] = {"spline": spline, "local": LocalFactor(**record["local"])}
+        return cls(**record | parts)
 
 
-def _level(ratios: np.ndarray) -> np.ndarray:
-    """For squared errors over their relative variances (v, s), the factor with which 90% intervals hold new rows."""
-    count = len(ratios)
-    return np.quantile(ratios, min(1.0, 0.9 * (count + 1) / count), axis=0) / Z_90**2
+def bind_source(
+    spline: SplineTerm | None, is_calibrated: bool, backend: Backend
+) -> Callable[[Array], tuple[Array, Array]]:
+    """The function from float64 rows to their places (r, p), and the spline's variance (r, 1) or (r, o) there."""
+    if spline is None:
+        return lambda rows: (backend.xp.zeros_like(rows[:, :1]),) * 2
+    function, metric = spline.function, backend.asarray(spline.function.metric, "float64")
+    calibration = function.calibration if is_calibrated else None  # found here, once, and not by each thread
+
+    def source(rows: Array) -> tuple[Array, Array]:
+        inputs, _ = spline.inputs(rows, "float64")
+        variance = function.variance(inputs)
+        return inputs * metric, calibration.without_noise(variance) if calibration else variance[:, None]
+
+    return source
+
+
+def signs_of(xp: Any, variances: Array, predictions: Array, rows: Array) -> Array:
+    """What the local factor reads, (r, 1 + o + n): the mean logarithm of variances (r, o), and the other two."""
+    return xp.concat([xp.mean(xp.log(variances + 1e-300), axis=1, keepdims=True), predictions, rows], axis=1)

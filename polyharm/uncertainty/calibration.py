@@ -1,0 +1,97 @@
+"""Fits an `ErrorProcess` to held-out errors, on the host. Every kind of model is calibrated here."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ..terms.terms import SplineTerm
+from .deviation import Z_90
+from .errors import bulk_spread, effective_rows
+from .local_factor import fit_local_factor
+from .process import ErrorProcess, signs_of
+
+#: The errors' size may follow up to this many columns.
+MOST_COLUMNS = 64
+# However badly a model meets its own rows, some of its error is put down to the spline's variance.
+_MOST_MISS = 0.8
+_FAMILIAR_QUANTILE = 0.99
+# Keeps quotients and logarithms finite for errors that are all zero.
+_TINY = 1e-200
+
+
+class HeldOut(NamedTuple):
+    """A model's predictions (v, o) and errors (v, o) at rows (v, n) that it was not fitted to, and the rows' groups."""
+
+    rows: np.ndarray
+    predictions: np.ndarray
+    errors: np.ndarray
+    groups: np.ndarray
+
+
+class Source(NamedTuple):
+    """What a spline's process says of the held-out rows. Its other fields are as in `Posterior`.
+
+    Attributes:
+        places: (v, p), where the spline sees them.
+        variances: (v, 1) or (v, o), without the noise.
+    """
+
+    spline: SplineTerm | None
+    is_calibrated: bool
+    places: np.ndarray
+    variances: np.ndarray
+    noise: float | np.ndarray
+    amplitude: float = 0.0
+    optimism: float = 1.0
+
+    @classmethod
+    def of_noise(cls, count: int) -> "Source":
+        """The source for errors that are taken to be noise alone."""
+        return cls(None, False, np.zeros((count, 1)), np.zeros((count, 1)), 1.0)
+
+
+def calibrate(
+    held: HeldOut, source: Source, columns: np.ndarray, misses: np.ndarray | float = 0.0, least: float = 0.0
+) -> tuple[ErrorProcess, np.ndarray]:
+    """The process whose 90% intervals hold 90% of new errors, and the deviations (v, o) that it gives the `held` rows.
+
+    Args:
+        columns: The numbers of the columns along which the errors' size may change.
+        misses: (o,): the variance of the model's errors at the rows that it was fitted to.
+        least: A variance that is added to all.
+    """
+    groups = np.unique(held.groups, return_inverse=True)[1]
+    squares, n_outputs = held.errors**2 + _TINY, held.errors.shape[1]
+    variances = np.broadcast_to(source.variances, squares.shape)
+    familiar = np.quantile(variances, _FAMILIAR_QUANTILE, axis=0)
+    variances = variances + 1e-3 * np.median(variances, axis=0) + 1e-9 * familiar + 1e-100
+
+    # The floor is the spline's noise or else the misses. A row's level is the one at which its interval just holds it.
+    misses = np.minimum(misses, _MOST_MISS * bulk_spread(held.errors) ** 2)
+    needed = np.minimum(squares / (variances + source.noise), (squares - Z_90**2 * misses) / variances)
+    level = np.quantile(needed, 0.9, axis=0) / Z_90**2
+    floor = np.maximum(level * source.noise, misses) + _TINY
+    plain = floor + level * variances
+
+    kinds = np.r_[0, np.ones(n_outputs, dtype=np.int64), np.full(held.rows.shape[1], -1)]
+    kinds[1 + n_outputs + columns] = 2
+    signs = signs_of(np, variances, held.predictions, held.rows)
+    # Apart from noise, a row that is missed makes its neighbours be missed too, once they are held out in turn.
+    echoes = 1 + float(np.mean(1 - floor / plain))
+    local, factors = fit_local_factor(signs, kinds, source.places, np.sqrt(squares / plain), groups, echoes)
+
+    scale = _covering_scale(squares / (plain * factors**2), effective_rows(groups))
+    deviations = np.sqrt(scale * plain * factors**2 + least)
+    floor, level = source.optimism * scale * floor + least, source.optimism * scale * level
+    far_level = np.maximum(level, source.amplitude * (1.0 if source.is_calibrated else level / level.mean()))
+    return ErrorProcess(source.spline, source.is_calibrated, floor, level, far_level, familiar, local), deviations
+
+
+def _covering_scale(ratios: np.ndarray, n_independent: int) -> np.ndarray:
+    """For squared errors over their relative variances (v, o), the factor with which 90% intervals hold new rows."""
+    # The mean is the steadiest estimate, but errors are seldom Gaussian. It counts as far as their quantile allows.
+    doubt = np.sqrt(0.9 * 0.1 / n_independent)
+    lowest, highest = np.quantile(ratios, np.clip([0.9 - doubt, 0.9 + doubt], 0, 1), axis=0) / Z_90**2
+    few_errors = (stdtrit(max(n_independent - 1, 2), 0.95) / Z_90) ** 2
+    return few_errors * np.clip(ratios.mean(axis=0), lowest, highest)
