@@ -78,7 +78,7 @@ class CalibratedDeviation(Deviation):
 
     @property
     def gap_variances(self) -> np.ndarray | None:
-        return self.doubts and self.doubts.effects
+        return self.doubts.effects if self.doubts else None
 
     def to(self, backend: Backend) -> Self:
         return replace(self, processes=tuple(process.to(backend) for process in self.processes))
