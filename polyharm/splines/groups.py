@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends import Array, Backend, get_backend, spans
-from .basis import Basis
+from .basis import Basis, Coefficients, Frame
 from .deviation import left_out_on_host
 from .kernels import RadialKernel
 from .samples import Samples
-from .solving import ACCEPTABLE_MISS, solve_closely, spread_of
+from .solving import solve_closely, spread_of
 from .tail import tail_matrix
-from .tree import Tree
 
 #: By the number of columns: the degree of tail that a patch can bear if its points fill its box.
 RICH_DEGREES = {1: 3, 2: 3, 3: 4, 4: 3}
@@ -20,8 +19,6 @@ RICH_DEGREES = {1: 3, 2: 3, 3: 4, 4: 3}
 _MOST_LEVERAGE = {1: 1e3, 2: 1e5, 3: 1e6, 4: 1e6}
 #: The patches that the rich tail is tried on, and the share of their squared error that it must get below.
 _TRIAL_PATCHES, _RICH_ERROR = 16, 0.5
-#: The smoothing, beside the kernel's size across a box, that a failed patch gives to points beyond its weight.
-_BLUR = 1e-8
 
 
 class PatchGroup(NamedTuple):
@@ -42,6 +39,12 @@ class PatchGroup(NamedTuple):
     units: np.ndarray
     radial: np.ndarray
     tail: np.ndarray
+
+    def on_backend(self, samples: Samples, kernel: RadialKernel, backend: Backend) -> tuple[Basis, Coefficients]:
+        """All of the patches, as a stack that can be evaluated."""
+        arrays = samples.points[self.members], self.centres, self.units, self.radial, self.tail
+        points, centres, units, radial, tail = (backend.asarray(array, "float64") for array in arrays)
+        return Basis(points, kernel, self.degree, backend, Frame(centres, units)), Coefficients(radial, tail)
 
 
 class Stacks(NamedTuple):
@@ -75,37 +78,19 @@ class Stacks(NamedTuple):
             results = self.backend.map(work, batches, cost=float(size**3 * batches[0].stop))
         return [np.ascontiguousarray(np.concat(part)) for part in zip(*results, strict=True)]
 
-    def _solve(
-        self, members: np.ndarray, degree: int, added: np.ndarray | None = None
-    ) -> tuple[PatchGroup, np.ndarray]:
-        """The solved patches, and what float64 left of each member's equation (patches, k)."""
-        backend, spread = self.backend, spread_of(self.samples.values)
+    def solve(
+        self, members: np.ndarray, degree: int, spread: np.ndarray, added: np.ndarray | None = None
+    ) -> tuple[PatchGroup, float]:
+        """The solved patches, and the most that float64 left of any equation, over the values' `spread` (s,)."""
+        backend = self.backend
 
         def solve(basis: Basis, smoothing: Array, values: Array) -> tuple[np.ndarray, ...]:
             solution = solve_closely(basis, smoothing, values, backend.asarray(spread, "float64"))
             *solved, residuals = map(backend.to_host, (*basis.frame, *solution))
-            return *solved, np.abs(residuals).max(axis=2).astype(np.float32)
+            return *solved, np.abs(residuals).max(axis=(1, 2))
 
         *solved, misses = self.map(solve, members, degree, added)
-        return PatchGroup(degree, members, *solved), misses
-
-    def solve_in(self, tree: Tree, leaves: np.ndarray, members: np.ndarray, degree: int) -> tuple[PatchGroup, float]:
-        """The solved patches of a tree's `leaves`, and their largest miss at a point that their weights reach."""
-        group, misses = self._solve(members, degree)
-        failed = np.flatnonzero(~(misses.max(axis=1) <= ACCEPTABLE_MISS))
-        if len(failed) == 0:
-            return group, float(misses.max())
-
-        # A stray point's box is huge, and float64 can't also hold the detail of the others, which it doesn't need.
-        _, reached = tree.in_boxes(self.samples.points[members[failed]], leaves[failed])
-        diagonals = np.sum((tree.high - tree.low)[leaves[failed]] ** 2, axis=1, keepdims=True)
-        blurred, new_misses = self._solve(
-            members[failed], degree, ~reached * _BLUR * self.kernel.magnitude(np, diagonals)
-        )
-        better = ~(misses[failed].max(axis=1) <= new_misses.max(axis=1))
-        group.radial[failed[better]], group.tail[failed[better]] = blurred.radial[better], blurred.tail[better]
-        misses[failed] = np.where(better[:, None], new_misses, misses[failed]) * reached
-        return group, float(misses.max())
+        return PatchGroup(degree, members, *solved), float(misses.max())
 
     def best_degree(self, members: np.ndarray, degree: int) -> int:
         """The rich degree if it clearly lowers the leave-one-out error on a few of the patches, or else `degree`.

@@ -6,7 +6,7 @@ filled up with the points whose distance is least for their scale: all of the ne
 thinner sample of the far ones. So a patch on a survey line sees the next lines, and one in a hole sees its rim.
 
 Where points lie all over a box, its neighbours agree with it closely, so a small patch and a narrow overlap do.
-In gaps they agree less, and larger patches and wide overlaps keep seams out of the slopes.
+In gaps they agree less. Larger patches and wide overlaps then keep seams out of the slopes, or a coarse spline does.
 """
 
 import math
@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .grids import point_scales
 from .tree import Tree
 
 
@@ -42,10 +41,12 @@ SMOOTHED_SIZES = {
 }
 #: Cuts aim at this share of the most that a weight may reach, because counts vary by chance.
 _AIM = 0.88
+#: A sparse box takes the first of these overlaps that reaches few enough points.
+_WIDE_OVERLAPS = (0.27, 0.19, 0.13)
 #: If the points stop short of this share of a side, the rest is cut off.
 _EMPTY_END = 0.75
 #: Points lie all over a box if they occupy so many cells of a grid on it, which has so many steps to a side.
-_OCCUPIED = {1: (5, 8), 2: (10, 4), 3: (12, 3), 4: (27, 3)}
+_OCCUPIED = {1: (5, 8), 2: (10, 4), 3: (18, 3), 4: (40, 3)}
 
 
 class _View(NamedTuple):
@@ -111,6 +112,13 @@ class _Box:
         cells = (offsets * ((steps - 1e-3) / (1 + 2 * overlap) / self.sides)[:, None]).astype(np.int64)
         return len(set((steps ** np.arange(len(cells)) @ cells).tolist())) >= needed
 
+    def widest_overlap(self, size: PatchSize) -> float:
+        """The overlap of a sparse box: that of its `size`, or a wider one that needs no larger patch."""
+        for overlap in _WIDE_OVERLAPS:
+            if overlap > size.overlap and np.count_nonzero(self.within(overlap * self.sides)) <= size.reached:
+                return overlap
+        return size.overlap
+
     def cut(self, reached: np.ndarray, most_reached: int, gap_overlap: float) -> float:
         """Where to cut the longest side."""
         low = float(self.low[self.axis])
@@ -130,11 +138,9 @@ class _Box:
         return low + self.side * min(max(share, 0.3), 0.7)
 
 
-def partition(points: np.ndarray, dense: PatchSize, sparse: PatchSize) -> Partition:
-    """The partition of distinct points (k, n), which must be more than one patch holds."""
-    everything = _Candidates(
-        np.arange(len(points), dtype=np.int32), np.ascontiguousarray(points.T), point_scales(points) ** -2.0
-    )
+def partition(points: np.ndarray, scales: np.ndarray, dense: PatchSize, sparse: PatchSize) -> Partition:
+    """The partition of distinct points (k, n), which must be more than one patch holds, with their `point_scales`."""
+    everything = _Candidates(np.arange(len(points), dtype=np.int32), np.ascontiguousarray(points.T), scales**-2.0)
     low, high = everything.columns.min(axis=1), everything.columns.max(axis=1)
     # The outermost boxes are as large as the data. They all see the whole of it, and so agree out to infinity.
     extent = float((high - low).max())
@@ -155,8 +161,9 @@ def partition(points: np.ndarray, dense: PatchSize, sparse: PatchSize) -> Partit
             count = int(np.count_nonzero(box.within(margins)))
 
         if count <= size.reached or box.side < max(1e-11 * abs(box.low[box.axis]), 1e-40 * extent):  # float64's limit
-            chosen = box.best(margins, size.points, _NEAR if is_dense else _FAR)
-            members[is_dense][node], overlaps[node] = candidates.rows[chosen], size.overlap
+            overlap = size.overlap if is_dense else box.widest_overlap(size)
+            chosen = box.best(np.maximum(margins, overlap * box.sides), size.points, _NEAR if is_dense else _FAR)
+            members[is_dense][node], overlaps[node] = candidates.rows[chosen], overlap
             continue
 
         wanted = int(1.1 * count) + 2 * sparse.points

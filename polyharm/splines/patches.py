@@ -9,11 +9,14 @@ import numpy as np
 
 from ..backends import Array, Backend, cached_property, get_backend, spans
 from .basis import Basis, Coefficients, Frame
+from .coarse import coarse_spline
 from .deviation import LeftOut, Noise, left_out_on_host
+from .grids import point_scales
 from .groups import PatchGroup, Stacks, fill_their_boxes
 from .kernels import RadialKernel
 from .partition import SIZES, SMOOTHED_SIZES, partition
 from .samples import Samples
+from .solving import spread_of
 from .spline import Spline
 from .system import process_of
 from .tiles import Job, blended
@@ -21,6 +24,8 @@ from .tree import Cover, Pairs, Tree
 
 #: Patches whose members are looked at together on the host. It bounds the memory.
 _HOST_PATCHES = 64
+#: The smoothing, beside the kernel's size across a sparse box, that its patch gives to points beyond its weight.
+_BLUR = 1e-8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,12 +35,14 @@ class PatchSpline(Spline):
     Attributes:
         tree: Where each patch has weight.
         groups: The patches, which are numbered through one group after another. Their degrees are `degree` or more.
+        coarse: A spline through a few of the points, or None. The last group's patches are added to it.
     """
 
     kind = "patches"
 
     tree: Tree
     groups: tuple[PatchGroup, ...]
+    coarse: PatchGroup | None = None
 
     @cached_property
     def _cover(self) -> Cover:
@@ -51,6 +58,11 @@ class PatchSpline(Spline):
         arrays = [(group.centres, group.units, group.radial, group.tail) for group in self.groups]
         return [[self.backend.asarray(array, "float64") for array in each] for each in arrays]
 
+    @cached_property
+    def _coarse_solution(self) -> tuple[Basis, Coefficients]:
+        assert self.coarse is not None
+        return self.coarse.on_backend(self.samples, self.kernel, self.backend)
+
     def in_metric(self, rows: Array, order: int) -> Array:
         backend, all_points = self.backend, self._points
 
@@ -59,12 +71,23 @@ class PatchSpline(Spline):
             points = backend.take_rows(all_points, group.members[patches].reshape(-1))
             points = backend.xp.reshape(points, (len(patches), -1, self.n_inputs))
             basis = Basis(points, self.kernel, group.degree, backend, Frame(centre, unit))
-            return [basis.derivative(at, Coefficients(radial, tail), each) for each in range(order + 1)]
+            parts = [basis.derivative(at, Coefficients(radial, tail), each) for each in range(order + 1)]
+            if self.coarse is None or group is not self.groups[-1]:
+                return parts
+            basis, coefficients = self._coarse_solution
+            at = backend.xp.reshape(at, (1, -1, self.n_inputs))
+            return [
+                part + backend.xp.reshape(basis.derivative(at, coefficients, each), part.shape)
+                for each, part in enumerate(parts)
+            ]
 
         jobs = []
         for group, solution in zip(self.groups, self._solutions, strict=True):
             count, size = group.members.shape
-            row_elements = size * self.n_inputs if order == 2 else size
+            kernels = size
+            if self.coarse is not None and group is self.groups[-1]:
+                kernels = self.coarse.members.size
+            row_elements = kernels * self.n_inputs if order == 2 else kernels
             jobs.append(Job(partial(local, group, solution), count, row_elements, patch_elements=8 * size))
         return blended(jobs, rows, order, self._cover, backend)
 
@@ -113,7 +136,8 @@ class PatchSpline(Spline):
         return LeftOut(*map(np.concat, zip(*pieces, strict=True)))
 
     def _solution(self) -> dict[str, Any]:
-        return self.tree._asdict() | {"groups": [group._asdict() for group in self.groups]}
+        groups = [group._asdict() for group in self.groups]
+        return self.tree._asdict() | {"groups": groups, "coarse": self.coarse and self.coarse._asdict()}
 
 
 def solve_patches(
@@ -123,7 +147,8 @@ def solve_patches(
     degree = max(degree, kernel.least_degree)  # a patch's equations may be singular below that
     sizes = SMOOTHED_SIZES if samples.smoothing.any() else SIZES
     with get_backend("numpy").scope():
-        tree, dense, sparse = partition(samples.points, *sizes[len(metric)])
+        scales = point_scales(samples.points)
+        tree, dense, sparse = partition(samples.points, scales, *sizes[len(metric)])
     stacks, leaves = Stacks(samples, kernel, backend), tree.leaves()
     dense_leaves, sparse_leaves = leaves[: len(dense)], leaves[len(dense) :]
 
@@ -135,11 +160,18 @@ def solve_patches(
             return fill_their_boxes(*tree.in_boxes(samples.points.take(dense[span], axis=0), dense_leaves[span]))
 
         rich = np.concat(backend.map(filled, spans(len(dense), _HOST_PATCHES), cost=1e6))
-    kinds = [
-        (dense_leaves[rich], dense[rich], dense_degree),
-        (dense_leaves[~rich], dense[~rich], degree),
-        (sparse_leaves, sparse, degree),
-    ]
-    tree.target[np.concat([nodes for nodes, _, _ in kinds])] = np.arange(len(leaves))
-    groups, misses = zip(*(stacks.solve_in(tree, *kind) for kind in kinds if len(kind[0])), strict=True)
-    return PatchSpline(samples, metric, kernel, degree, max(misses), Noise.of_unmerged(samples), backend, tree, groups)
+    tree.target[np.concat([dense_leaves[rich], dense_leaves[~rich], sparse_leaves])] = np.arange(len(leaves))
+    spread = spread_of(samples.values)
+    kinds = (dense[rich], dense_degree), (dense[~rich], degree)
+    solved = [stacks.solve(members, tail_degree, spread) for members, tail_degree in kinds if len(members)]
+
+    coarse, remainder = coarse_spline(stacks, scales, degree, np.unique(sparse))
+    # A stray point's box is huge, and float64 can't also hold the detail of the others, which it doesn't need.
+    _, reached = tree.in_boxes(samples.points[sparse], sparse_leaves)
+    diagonals = np.sum((tree.high - tree.low)[sparse_leaves] ** 2, axis=1, keepdims=True)
+    blur = ~reached * _BLUR * kernel.magnitude(np, diagonals)
+    solved.append(stacks._replace(samples=remainder).solve(sparse, degree, spread, blur))
+
+    groups, misses = zip(*solved, strict=True)
+    noise = Noise.of_unmerged(samples)
+    return PatchSpline(samples, metric, kernel, degree, max(misses), noise, backend, tree, groups, coarse)

@@ -55,7 +55,8 @@ def spline_from(record: dict[str, Any], backend: Backend) -> Spline:
     if not isinstance(record.get("groups"), list):
         raise ValueError("The spline's groups must be a list.")
     groups = tuple(_group_from(group, arrays.sizes) for group in record["groups"])
-    return PatchSpline(*common, _tree_from(arrays, sum(len(group.members) for group in groups)), groups)
+    coarse = record.get("coarse") and _group_from(record["coarse"], arrays.sizes | {"p": 1})
+    return PatchSpline(*common, _tree_from(arrays, sum(len(group.members) for group in groups)), groups, coarse)
 
 
 def _group_from(record: dict[str, Any], sizes: dict[str, int]) -> PatchGroup:

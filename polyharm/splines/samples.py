@@ -10,6 +10,8 @@ from ..model.points import group_rows
 
 #: Beyond this, the quintic kernel overflows or underflows float64.
 _LARGEST_EXTENT = 1e50
+#: A point is a stray if it lies this many times further out than most.
+STRAY = 20.0
 
 
 class Samples(NamedTuple):

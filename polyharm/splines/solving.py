@@ -1,21 +1,20 @@
 """Solves a stack of splines as closely as float64 allows."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ..backends import Array
 from .basis import Basis, Coefficients, Frame
-from .system import System, rounding_floor
+from .system import System, steadier_smoothings
 
 #: A solution is good if it misses no equation by more than this, in units of the values' spread.
-ACCEPTABLE_MISS = 1e-6
+_ACCEPTABLE_MISS = 1e-6
 #: Larger misses are refined, which is cheap.
 _REFINED_MISS = 1e-8
-#: What is added to the smoothing when that fails, as multiples of `rounding_floor`.
-_RIDGES = (1e-2, 1.0, 1e2, 1e4)
-_MOST_REFINEMENTS = 3
+_MOST_REFINEMENTS, _MOST_RAISES = 3, 3
 
 
 class Solution(NamedTuple):
@@ -46,7 +45,7 @@ def solve_closely(basis: Basis, smoothing: Array, values: Array, spread: Array) 
     backend = basis.backend
     indefinite = basis.degree < basis.kernel.least_degree
     first = _refined(System(basis, smoothing, pivoting=indefinite), smoothing, values, spread)
-    failed = np.flatnonzero(~(_misses(first, basis) <= ACCEPTABLE_MISS))
+    failed = np.flatnonzero(~(_misses(first, basis) <= _ACCEPTABLE_MISS))
     if len(failed) == 0:
         return first
 
@@ -60,7 +59,7 @@ def solve_closely(basis: Basis, smoothing: Array, values: Array, spread: Array) 
             # Later attempts are smoother, so they win a near tie: points that almost coincide then give their mean.
             if _badness(attempt, single) < 1.02 * _badness(best, single):
                 best = attempt
-            if _misses(best, single)[0] <= ACCEPTABLE_MISS:
+            if _misses(best, single)[0] <= _ACCEPTABLE_MISS:
                 break
         parts = [backend.assign(part, one, better) for part, better in zip(parts, best, strict=True)]
     return Solution(*parts)
@@ -71,8 +70,7 @@ def _further_attempts(basis: Basis, smoothing: Array, values: Array, spread: Arr
     indefinite = basis.degree < basis.kernel.least_degree
     if not indefinite:
         yield _refined(System(basis, smoothing, pivoting=True), smoothing, values, spread)
-    for ridge in _RIDGES:
-        raised = smoothing + ridge * rounding_floor(basis)
+    for raised in islice(steadier_smoothings(basis, smoothing), _MOST_RAISES):
         yield _refined(System(basis, raised, pivoting=indefinite), smoothing, values, spread)
 
 

@@ -5,7 +5,7 @@ a least-squares fit of them with weights W. Then A = Π (K + S) Πᵀ + QRᵀW�
 So a Cholesky factorisation serves, at half the cost of LU.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from .polynomials import polynomials_of
 
 #: The largest matrix, in elements, that is kept beside its factor. Larger ones are computed again.
 _LARGEST_KEPT = 2**22
-_MOST_RAISES = 8
+_MOST_RAISES = 12
 #: Below this precision, beside the size of its row of the matrix, the tail can't do without a point.
 _LEAST_PRECISION = 1e-9
 
@@ -190,6 +190,13 @@ def rounding_floor(basis: Basis) -> Array:
     return 2e-16 * (basis.points.shape[1] + 50) * basis.magnitudes
 
 
+def steadier_smoothings(basis: Basis, smoothing: Array) -> Iterator[Array]:
+    """The smoothing (c, k, 1), raised to higher and higher floors, to try in turn on a system that is near singular."""
+    floor = rounding_floor(basis)
+    for raises in range(_MOST_RAISES):
+        yield basis.backend.xp.maximum(smoothing, 100.0**raises * floor)
+
+
 def process_of(basis: Basis, smoothing: Array) -> System:
     """The system of the Gaussian process behind a spline, with as much more smoothing as float64 needs to factorise it.
 
@@ -197,11 +204,11 @@ def process_of(basis: Basis, smoothing: Array) -> System:
     """
     xp, degree = basis.backend.xp, max(basis.degree, basis.kernel.least_degree)
     basis = Basis(basis.points, basis.kernel, degree, basis.backend, basis.frame)
-    floor = rounding_floor(basis)
-    for _ in range(_MOST_RAISES):
-        system = System(basis, xp.maximum(smoothing, floor))
+    attempts = steadier_smoothings(basis, smoothing)
+    system = System(basis, next(attempts))
+    for raised in attempts:
         factorised = system.is_factorised()[:, None, None]
         if xp.all(factorised):
             break
-        floor = xp.where(factorised, floor, 1e3 * floor)
+        system = System(basis, xp.where(factorised, system.smoothing, raised))
     return system

@@ -84,12 +84,26 @@ def test_values_and_slopes_are_continuous(rng):
         assert np.abs(np.diff(quantity, axis=0) - (slope[1:] + slope[:-1]) / 2).max() < 1e-4 * np.ptp(quantity)
 
 
-def test_every_backend_gives_the_same_patches(backend, rng, monkeypatch):
+@pytest.mark.parametrize("smoothing", [0, 1e-5])
+def test_slopes_off_a_scanned_surface_have_no_seams(smoothing, rng):
+    directions = rng.standard_normal((2000, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    points, values = np.concat([radius * directions[:800] for radius in (0.99, 1, 1.01)]), np.repeat([-1, 0, 1], 800)
+    rows = directions * rng.uniform(0.4, 1.5, (2000, 1))
+    spline = patches(points, 0.01 * values[:, None], smoothing=smoothing)
+    expected = fit_exact(points, 0.01 * values[:, None], smoothing=smoothing, backend="numpy").jacobian(rows)
+    assert np.abs(spline.jacobian(rows) - expected).max() < 0.3
+    assert np.array_equal(spline_from(spline.record(), spline.backend)(rows), spline(rows))
+
+
+@pytest.mark.parametrize("shape", [(300, 2), (400, 3)])
+def test_every_backend_gives_the_same_patches(shape, backend, rng, monkeypatch):
     monkeypatch.setattr("polyharm.splines.fitting._FEW_POINTS", 100)
-    points, rows = rng.random((300, 2)), rng.uniform(-0.2, 1.2, (40, 2))
-    settings = {"kernel": "cubic", "metric": [1, 2]}
+    monkeypatch.setattr("polyharm.splines.coarse._POINTS", 50)
+    points, rows = rng.random(shape), rng.uniform(-0.2, 1.2, (20, shape[1]))
+    settings = {"kernel": "cubic", "metric": [1, 2, 1][: shape[1]]}
     expected, spline = patches(points, waves(points), **settings), patches(points, waves(points), backend, **settings)
-    monkeypatch.setattr(backend, "chunk_elements", 2**7)  # several slabs, and tiles that are cut
+    monkeypatch.setattr(backend, "chunk_elements", 2**6)  # several slabs, and tiles that are cut
     for method in ("__call__", "jacobian", "hessian"):
         assert ask(spline, method, rows) == pytest.approx(ask(expected, method, rows), abs=1e-6)
     monkeypatch.undo()
