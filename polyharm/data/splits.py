@@ -8,7 +8,7 @@ import numpy as np
 
 from ..backends import Array, cached_property
 from .dataset import Dataset
-from .dealing import NEVER, deal
+from .assign_folds import NEVER, deal
 from .grouping import RowKeys
 from .target_means import apart
 

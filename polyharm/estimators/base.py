@@ -18,11 +18,11 @@ from ..features.columns import learn_columns, open_table
 from ..training.processes import ALONE, Processes
 from .fit import Fit
 from .fitted import FittedModel
-from .fitting.config import Config
-from .fitting.one_cascade import fit_one_cascade
-from .fitting.one_pass import fit_one_pass
-from .fitting.task import FitInterrupted, Task
-from .fitting.warm_start import fit_further
+from ..learners.config import Config
+from .one_cascade import fit_one_cascade
+from .incremental.partial_fit import fit_one_pass
+from ..learners.task import FitInterrupted, Task
+from .incremental.warm_start import fit_further
 from .importances import importances, renewed_importances
 
 

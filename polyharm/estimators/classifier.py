@@ -16,10 +16,10 @@ from ..predictor.predictor import Predictor
 from ..training.losses import log_softmax
 from .base import CascadeEstimator
 from .fit import Fit
-from .fitting import defaults
+from ..learners.cascade import defaults
 from .fitting.classification import fit_classification
-from .fitting.config import DESCRIPTIONS, Config
-from .fitting.task import Task
+from ..learners.config import DESCRIPTIONS, Config
+from ..learners.task import Task
 
 
 class CascadeClassifier(ClassifierMixin, CascadeEstimator):

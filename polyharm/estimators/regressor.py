@@ -16,9 +16,9 @@ from ..training.losses import Squared
 from ..training.processes import ALONE, Processes
 from .base import CascadeEstimator
 from .fit import Fit
-from .fitting.config import DESCRIPTIONS, Config
+from ..learners.config import DESCRIPTIONS, Config
 from .fitting.regression import fit_regression
-from .fitting.task import Task
+from ..learners.task import Task
 
 
 class CascadeRegressor(RegressorScore, CascadeEstimator):

@@ -7,7 +7,7 @@ import pytest
 import polyharm as ph
 from polyharm.backends import Backend
 from polyharm.data.hashes import group_hashes, row_hashes
-from polyharm.estimators.fitting.validation import folds_for, one_fold
+from polyharm.selection.folds import folds_for, one_fold
 from polyharm.training.processes import ALONE
 
 

@@ -11,10 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import polyharm as ph
-from polyharm.estimators.fitting.blend import blend
-from polyharm.estimators.fitting.candidate import Candidate
-from polyharm.estimators.fitting.linear import linear_candidate
-from polyharm.estimators.fitting.validation import folds_for
+from polyharm.selection.blend import blend
+from polyharm.learners.candidate import Candidate
+from polyharm.learners.linear import linear_candidate
+from polyharm.selection.folds import folds_for
 from polyharm.features.fit_scaling import column_quantiles, robust_columns
 from polyharm.testing import assert_close
 from polyharm.uncertainty.probabilities import fit_logits

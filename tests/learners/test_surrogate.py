@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.stats import qmc
 
 import polyharm as ph
-from polyharm.estimators.fitting.surrogate import study
+from polyharm.learners.spline import kriging as study
 from polyharm.splines import PatchSpline
 from polyharm.splines.tuning import Setting
 from polyharm.terms.terms import SplineTerm

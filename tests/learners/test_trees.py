@@ -10,8 +10,8 @@ from hypothesis import given
 
 import polyharm as ph
 from polyharm.estimators.fitting import members
-from polyharm.estimators.fitting.trees.cuts import CutRows, Cuts
-from polyharm.estimators.fitting.trees.growing import Tree
+from polyharm.learners.trees.cuts import CutRows, Cuts
+from polyharm.learners.trees.growing import Tree
 from polyharm.nn import CascadeModule
 from polyharm.terms.soft_trees import ROOT, SoftTrees
 from polyharm.testing import assert_close

@@ -1,1 +1,0 @@
-"""Fitting: functions from a configuration and rows to a `Fit`."""

@@ -1,5 +1,0 @@
-"""Cross-validated linear models: the least that a default fit must match."""
-
-from .candidate import linear_candidate, usual_sample_size
-
-__all__ = ["linear_candidate", "usual_sample_size"]

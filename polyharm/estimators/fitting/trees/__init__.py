@@ -1,5 +1,0 @@
-"""Soft trees on what the members leave, for the thresholds and exact values that a cascade smooths over."""
-
-from .correction import with_trees
-
-__all__ = ["with_trees"]

@@ -1,0 +1,97 @@
+"""Brings a surrogate's columns to about −1 to 1, and writes a learned geometry as a `Scaling`."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..backends import Array, Backend
+from ..features import fit_scaling
+from ..features.scaling import Scaling
+from ..splines.geometry import POLE_WIDTH, Geometry
+from .training_set import Runs
+
+# A column that reaches this far into the robust scaling's logarithmic part has outliers, and keeps that scaling.
+_HEAVY_TAILS = 15.0
+# The spread of a column that is uniform from −1 to 1.
+_UNIFORM_SPREAD = 0.58
+# With fewer different values, a column's bend could be tuned to fit them by chance.
+_LEAST_LEVELS_TO_BEND = 7
+# This close to 0, asinh is a straight line.
+_STRAIGHT_PART = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class UnitColumns:
+    """The columns that vary. Those with outliers are squashed, and the rest are only shifted and stretched.
+
+    Attributes:
+        robust: The robust scaling of all n columns.
+        middle: (n,), the middle of each column's range.
+        reach: (n,), a little over half of its range.
+        live: The numbers of the columns that vary.
+        squashed: (n,), which have outliers.
+        bendable: (n,), which the spline's geometry may bend.
+    """
+
+    robust: Scaling
+    middle: np.ndarray
+    reach: np.ndarray
+    live: np.ndarray
+    squashed: np.ndarray
+    bendable: np.ndarray
+
+    @classmethod
+    def of(cls, runs: Runs, extremes: tuple[np.ndarray, np.ndarray], ranges: np.ndarray) -> "UnitColumns":
+        """The columns of the learnable rows, given the `extremes` and real `ranges` of all the data."""
+        backend, X = runs.backend, runs.X[: runs.n_learnable, :]
+        least, greatest = extremes
+        quantiles = fit_scaling.column_quantiles(backend, X)
+        robust = fit_scaling.robust_columns(quantiles, ranges)
+        farthest = np.maximum(greatest - robust.centre, robust.centre - least)
+        live = ranges > 0
+        # A design seldom has runs on the very edges of its box.
+        reach = np.where(live, ranges * (0.5 + 1 / runs.n_learnable), 1.0)
+        squashed = (farthest * robust.rate > _HEAVY_TAILS) | ~live
+        n_levels = 1 + np.count_nonzero(np.diff(quantiles, axis=0), axis=0)
+        bendable = ~squashed & (n_levels >= min(_LEAST_LEVELS_TO_BEND, runs.n_learnable))
+        return cls(robust, least / 2 + greatest / 2, reach, np.flatnonzero(live), squashed, bendable)
+
+    @property
+    def plain_geometry(self) -> Geometry:
+        """Where learning starts."""
+        return Geometry.plain(len(self.live), bendable=self.bendable[self.live])
+
+    @property
+    def linear(self) -> Scaling:
+        """The live columns, with none squashed."""
+        return replace(Scaling.linear(self.middle, 1 / self.reach), mix=self._selection)
+
+    @property
+    def _selection(self) -> np.ndarray:
+        return np.eye(len(self.middle))[:, self.live]
+
+    def apply(self, X: Array, backend: Backend) -> Array:
+        """Rows (r, n) -> the live columns (r, live), before any geometry."""
+        squashed = backend.asarray(self.squashed[self.live], "float64") > 0
+        robust = replace(self.robust, mix=_UNIFORM_SPREAD * self._selection).apply(X, backend, "float64")
+        return backend.xp.where(squashed, robust, self.linear.apply(X, backend, "float64"))
+
+    def scaling(self, geometry: Geometry, matrix: np.ndarray) -> Scaling:
+        """`apply`, then the geometry's bends, then a `matrix` (live, outputs), as one map."""
+        tilts = np.ones(len(self.middle))
+        tilts[self.live] = geometry.tilts
+        robust, middle, reach = self.robust, self.middle, self.reach
+
+        def by_kind(squashed: Any, bent: Any, straight: Any) -> np.ndarray:
+            return np.select([self.squashed, self.bendable], [squashed, bent], straight)
+
+        # A bend is asinh((1 + t u) / width) / t, less its value at u = 0.
+        return replace(
+            robust,
+            centre=by_kind(robust.centre, middle - reach / tilts, middle),
+            rate=by_kind(robust.rate, tilts / (reach * POLE_WIDTH), _STRAIGHT_PART / reach),
+            gain=by_kind(_UNIFORM_SPREAD * robust.gain, 1 / tilts, 1 / _STRAIGHT_PART),
+            mean=by_kind(0.0, np.arcsinh(1 / POLE_WIDTH) / tilts, 0.0),
+            mix=self._selection @ matrix,
+        )
