@@ -11,7 +11,7 @@ from .dataset import Dataset
 from .hashes import row_hashes, scrambled
 
 # A row of X is a level if it occurs more often than this, or if it is over a twentieth of the rows and no mere pair.
-_MOST_COPIES = 20
+MOST_COPIES = 20
 _LEVEL_SHARE, _LEAST_LEVEL_COUNT = 0.05, 5
 
 
@@ -50,7 +50,7 @@ def _with_levels_parted(data: Dataset, hashes: np.ndarray) -> np.ndarray:
     A row that occurs very often is no copy, but a level of columns that take few values. New rows will equal it too, so
     holding it out whole would test a task that the model never meets, and find that nothing can be learned.
     """
-    most_copies = min(_MOST_COPIES, max(_LEAST_LEVEL_COUNT - 1, int(_LEVEL_SHARE * len(hashes))))
+    most_copies = min(MOST_COPIES, max(_LEAST_LEVEL_COUNT - 1, int(_LEVEL_SHARE * len(hashes))))
     ordered = np.sort(hashes)
     levels = np.unique(ordered[most_copies:][ordered[most_copies:] == ordered[:-most_copies]])
     if len(levels) == 0:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..backends import Array, cached_property
-from .dataset import Dataset
 from .assign_folds import NEVER, deal
+from .clusters import Clusters
+from .dataset import Dataset
 from .grouping import RowKeys
-from .target_means import apart
+from .level_effects import apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Folds:
         n_folds: At least 1, even if no row is held out.
         fold_of_row: For each row of `data`, the fold that holds it out, or `NEVER`.
         given: The user's own rows to validate on. With them there is one fold, which trains on all of `data`.
+        clusters: If the rows have any.
     """
 
     data: Dataset
@@ -33,9 +35,18 @@ class Folds:
     n_folds: int
     fold_of_row: np.ndarray
     given: Dataset | None = None
+    clusters: Clusters | None = None
 
     @classmethod
-    def of(cls, data: Dataset, keys: RowKeys, n_folds: int, share: float, free: np.ndarray | None = None) -> "Folds":
+    def of(
+        cls,
+        data: Dataset,
+        keys: RowKeys,
+        n_folds: int,
+        share: float,
+        free: np.ndarray | None = None,
+        clusters: Clusters | None = None,
+    ) -> "Folds":
         """Up to `n_folds` folds that hold out a `share` of the rows between them, from those that are `free`."""
         if share == 0:
             return cls.unsplit(data, keys)
@@ -46,7 +57,7 @@ class Folds:
         usable = n_folds > 0 and sizes.min() > 0 and sizes.max() < len(data)
         if not all(data.processes.counts(bool(usable))):
             return cls.unsplit(data, keys)
-        return cls(data, keys, n_folds, fold_of_row)
+        return cls(data, keys, n_folds, fold_of_row, clusters=clusters)
 
     @classmethod
     def unsplit(cls, data: Dataset, keys: RowKeys, given: Dataset | None = None) -> "Folds":

@@ -13,6 +13,7 @@ from ..training.losses import KL, CrossEntropy, Huber, Loss, Poisson
 from ..training.processes import Processes
 from . import labels
 from .dataset import Dataset, Given
+from .encoders import ClassMarker, Standardiser, unchanged
 from .inputs import read_real_targets
 from .target_scale import target_scale
 
@@ -73,12 +74,7 @@ class RealTargets:
         offset = backend.asarray(self.output_map.offset, "float64")
         scale = backend.asarray(self.output_map.scale, "float64")
         projection = None if self.output_map.basis is None else self.projection(backend)
-
-        def encode(rows: Array) -> Array:
-            standardised = (backend.asarray(rows, "float64") - offset) / scale
-            return standardised if projection is None else standardised @ projection
-
-        return replace(data, encode=encode)
+        return replace(data, encode=Standardiser(backend, offset, scale, projection))
 
     def projection(self, backend: Backend) -> Array:
         """(s, m), from standardised targets to the components that the output map's basis mixes."""
@@ -94,7 +90,7 @@ def real_dataset(given: Given) -> tuple[Dataset, bool]:
     """Checked features with real targets in the user's units, and whether y was flat."""
     backend = given.backend
     targets, flat = read_real_targets(given.y, given.X.shape[0], backend, given.used)
-    data = given.dataset(targets, lambda rows: backend.asarray(rows, "float64"))
+    data = given.dataset(targets, Standardiser(backend))
     return data.with_unit_weights(), flat
 
 
@@ -124,7 +120,7 @@ class ClassTargets:
     def dataset(self, given: Given) -> Dataset:
         """Checked features with the user's labels."""
         codes = labels.encode(labels.read_labels(given.y, given.X.shape[0], given.backend, given.used), self.classes)
-        data = given.dataset(codes, lambda rows: rows)
+        data = given.dataset(codes, unchanged)
         if self.class_weight is not None:
             data = replace(data, weights=self._times_class_weights(data))
         return self.encoded(data.with_unit_weights())
@@ -148,12 +144,8 @@ class ClassTargets:
         backend = data.backend
         first_with_output = 1 if self.output_map.flat else 0
         columns = backend.asarray(np.arange(first_with_output, len(self.classes)), "int32")
-
-        def encode(rows: Array) -> Array:
-            one_hot = backend.asarray(backend.asarray(rows, "int32")[:, None] == columns, self.output_map.dtype)
-            return one_hot if takes_logits(self.loss) else 2.0 * one_hot - 1.0
-
-        return replace(data, encode=encode)
+        others = 0.0 if takes_logits(self.loss) else -1.0
+        return replace(data, encode=ClassMarker(backend, columns, self.output_map.dtype, others))
 
     def _times_class_weights(self, data: Dataset) -> Array:
         codes, weights = data.y, data.weights

@@ -1,13 +1,14 @@
-"""What the classifier and the regressor share: reading a call's arguments into a task, and running a recipe."""
+"""What the classifier and the regressor share: reading a call's arguments into a task, and fitting it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from ..backends import Array, Backend
-from ..data import target_means
+from ..backends import Backend
+from ..data import level_effects
 from ..data.dataset import Dataset, Given
 from ..data.gradients import read_gradients
 from ..data.grouping import row_keys
@@ -15,15 +16,17 @@ from ..data.hashes import group_hashes
 from ..data.inputs import choose_backend, read_weights, require_targets, rows_with_weight
 from ..data.targets import Targets
 from ..features.columns import learn_columns, open_table
-from ..training.processes import ALONE, Processes
-from .fit import Fit
-from .fitted import FittedModel
 from ..learners.config import Config
-from .one_cascade import fit_one_cascade
-from .incremental.partial_fit import fit_one_pass
-from ..learners.task import FitInterrupted, Task
-from .incremental.warm_start import fit_further
+from ..learners.task import Task
+from ..selection.components import with_components
+from ..training.processes import ALONE, Processes
+from .default_fit import fit_by_selection
+from .fit import Fit, FitInterrupted
+from .fitted import FittedModel
 from .importances import importances, renewed_importances
+from .incremental.partial_fit import fit_one_pass
+from .incremental.warm_start import fit_further, has_earlier_rows
+from .one_cascade import fit_one_cascade
 
 
 class CascadeEstimator(FittedModel, ABC):
@@ -68,10 +71,6 @@ class CascadeEstimator(FittedModel, ABC):
     def _known_targets(self, config: Config) -> Targets:
         """The targets of the fitted model."""
 
-    @abstractmethod
-    def _default_fit(self, task: Task) -> Fit:
-        """The fit when no parameter describes a cascade."""
-
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
@@ -105,23 +104,45 @@ class CascadeEstimator(FittedModel, ABC):
             raise ValueError("groups says how to hold rows out of X, and validation replaces those: give only one.")
         earlier = vars(self).get("fit_") if self.warm_start else None
         with self._backend_for(X, earlier).scope(own_threads=True):
-            task = self._task(X, y, sample_weight, earlier, processes, incremental=False, groups=groups)
-            if validation is not None:
-                task = replace(task, validation=self._validation_rows(task, validation))
-            if gradients is not None:
-                task = replace(task, gradients=_gradients_for(task, gradients))
+            read = partial(self._task, X, y, sample_weight, processes=processes, incremental=False, groups=groups)
+            task, hints = read(earlier), ()
+            # A blend is fitted anew when it is given its rows again, with more or not. What it learned is the start.
+            if earlier and earlier.progress and _is_blend(earlier, task) and has_earlier_rows(task, earlier):
+                task, hints, earlier = read(None), earlier.progress.hints, None
+            task = self._frozen(task, earlier, validation, gradients)
             try:
-                fit = self._fit_of(task, earlier)
+                if earlier:
+                    fit = fit_further(task, earlier)
+                else:
+                    fit = fit_one_cascade(task) if task.config.wants_plain_cascade else fit_by_selection(task, hints)
             except FitInterrupted as interruption:
                 self.fit_ = _with_importances(interruption.fit, task)
                 raise
             self.fit_ = _with_importances(fit, task)
         return self
 
-    def _fit_of(self, task: Task, earlier: Fit | None) -> Fit:
-        if earlier:
-            return fit_further(task, earlier)
-        return fit_one_cascade(task) if task.config.wants_plain_cascade else self._default_fit(task)
+    def _frozen(self, task: Task, earlier: Fit | None, validation: Any, gradients: Any) -> Task:
+        """The task with its final targets, and then the features that are made from them."""
+        blends = not earlier and not task.config.wants_plain_cascade
+        if gradients is not None and not blends:
+            raise ValueError(
+                "gradients are for the default fit, and this one trains one cascade on mini-batches. Leave the "
+                "cascade's parameters alone, give a warm start its earlier rows too, or use polyharm.train."
+            )
+        if gradients is not None:
+            task = replace(task, gradients=read_gradients(gradients, task.data, task.columns, task.targets.output_map))
+        if blends:
+            task = with_components(task)
+        # Terms that stay fixed need the features that they were fitted to.
+        if not earlier or (
+            earlier.progress and earlier.progress.trains_last_term and len(earlier.predictor.terms) == 1
+        ):
+            columns = task.columns if earlier else level_effects.with_lookups(task.columns, task.n_outputs)
+            columns, data = level_effects.out_of_fold(columns, task.data, task.keys.group)
+            task = replace(task, columns=columns, data=data)
+        if validation is not None:
+            task = replace(task, validation=self._validation_rows(task, validation))
+        return task
 
     def _one_pass(self, X: Any, y: Any, sample_weight: Any, **extra: Any) -> Self:
         earlier = vars(self).get("fit_")
@@ -171,10 +192,6 @@ class CascadeEstimator(FittedModel, ABC):
         labels = None if groups is None else group_hashes(groups, rows.shape[0], used)
         seed = earlier.progress.split_seed if earlier and earlier.progress else config.seed
         keys = row_keys(data, columns.used_part(rows), labels, seed)
-        if not incremental:
-            if not earlier:
-                columns = target_means.with_lookups(columns, targets.output_map.n_outputs)
-            columns, data = target_means.out_of_fold(columns, data, keys.group)
         return Task(config, columns, targets, data, keys)
 
     def _validation_rows(self, task: Task, validation: Any) -> Dataset:
@@ -189,13 +206,8 @@ class CascadeEstimator(FittedModel, ABC):
         return task.targets.dataset(Given(matrix, y, weights, task.backend, task.data.processes, used))
 
 
-def _gradients_for(task: Task, gradients: Any) -> Array:
-    if task.config.wants_plain_cascade:
-        raise ValueError(
-            "gradients are for the default fit, and warm_start or a parameter of the cascade asks for one on "
-            "mini-batches. Leave those alone, or use polyharm.train(..., gradients=)."
-        )
-    return read_gradients(gradients, task.data, task.columns, task.targets.output_map)
+def _is_blend(earlier: Fit, task: Task) -> bool:
+    return "blend" in earlier.settings and not task.config.wants_plain_cascade
 
 
 def _with_importances(fit: Fit, task: Task) -> Fit:

@@ -1,6 +1,5 @@
 """From a model of the encoded targets to a `Fit`: its calibration, and what it can go on from."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,59 +7,50 @@ import numpy as np
 from ..data.seen import Seen
 from ..data.splits import Folds
 from ..data.targets import ClassTargets, usual_scale
-from ..features.fit_scaling import unit_factor
-from ..features.scaling import Scaling
-from ..model import Cascade
-from ..predictor.predictor import Predictor
-from ..terms.output_map import OutputMap
-from ..terms.terms import CascadeTerm
-from ..uncertainty.fit import fit_stream_uncertainty, fit_uncertainty, spread_of_targets
-from ..uncertainty.probabilities import Judged, fit_logits
-from ..uncertainty.process import Posterior
-from .fit import Fit, Progress
-from .stream import Stream
 from ..learners.candidate import Candidate
 from ..learners.task import Task
+from ..predictor.predictor import Predictor
+from ..terms.output_map import OutputMap
+from ..uncertainty.components import with_variance_map
+from ..uncertainty.fit import fit_stream_uncertainty, fit_uncertainty, spread_of_targets
+from ..uncertainty.probabilities import Judged, fit_logits
+from .fit import Fit, Progress
+from .stream import Stream
 
-_IDLE_WIDTH, _IDLE_SAMPLE_ROWS = 12, 256
 # A blend can meet fewer held-out rows than this exactly, by chance.
 _LEAST_ERRORS = 3
 
 
-def concluded(task: Task, folds: Folds, model: Candidate, posteriors: Sequence[Posterior] = ()) -> Fit:
+def concluded(task: Task, folds: Folds, model: Candidate) -> Fit:
     """The fit of a model, calibrated on its held-out predictions."""
     predictor = Predictor(task.columns, model.terms, task.targets.output_map, classes=task.targets.classes)
-    predictor = _calibrated(predictor, task, folds, model, posteriors)
-    if not predictor.cascade_terms:
-        predictor = replace(predictor, terms=(*predictor.terms, _idle_cascade(task, predictor.terms[0].scaling)))
+    predictor = _calibrated(predictor, task, folds, model)
     progress = Progress.at_start(task.config.seed, task.keys.labelled)
     seen = Seen.nothing(task.keys.labelled).including(task.data, task.keys)
     return Fit(predictor, model.settings, model.history, replace(progress, seen=seen, fits=1))
 
 
-def _idle_cascade(task: Task, scaling: Scaling) -> CascadeTerm:
-    """A cascade that still gives zero, so that every model has values for torch to train. Predictions skip it."""
-    backend, dtype = task.backend, task.config.dtype
-    rows, _ = task.data.sample(_IDLE_SAMPLE_ROWS, np.random.default_rng(0))
-    scaling = task.data.agreed(scaling.mixed(unit_factor(backend, scaling.apply(rows, backend, "float64"), 1.0)))
-    widths = [scaling.n_outputs, _IDLE_WIDTH, task.n_outputs]
-    return CascadeTerm(scaling, Cascade.from_widths(widths, outputs="shared", dtype=dtype, backend=backend))
-
-
-def _calibrated(
-    predictor: Predictor, task: Task, folds: Folds, model: Candidate, posteriors: Sequence[Posterior]
-) -> Predictor:
+def _calibrated(predictor: Predictor, task: Task, folds: Folds, model: Candidate) -> Predictor:
     if isinstance(task.targets, ClassTargets):
         if not folds.n_held:
             return predictor
         return replace(predictor, output_map=folds.agreed(_calibrated_logits(task, model.held_out, folds)))
     if folds.n_held >= _LEAST_ERRORS:
         errors = task.targets.errors(model.held_out, folds.targets)
+        posteriors = model.findings.posteriors() if model.findings else []
         deviation, shape = fit_uncertainty(model.terms, folds, model.held_out, errors, posteriors)
-        return replace(predictor, deviation=deviation, error_shape=shape)
+        output_map = with_variance_map(predictor.output_map, folds, model.held_out, _standardised(task, folds))
+        return replace(predictor, output_map=output_map, deviation=deviation, error_shape=shape)
     if task.config.validation_fraction == 0:
         return predictor
     return replace(predictor, deviation=spread_of_targets(task.n_outputs))
+
+
+def _standardised(task: Task, folds: Folds) -> np.ndarray:
+    """The held-out rows' own targets (v, s), where the folds' are components."""
+    targets = replace(task.targets, output_map=replace(task.targets.output_map, basis=None, variance_map=None))
+    held = targets.encoded(folds.held)
+    return held.joined(task.backend.to_host(held.encode(held.take(held.y))))
 
 
 def _calibrated_logits(task: Task, sums: np.ndarray, rows: Judged) -> OutputMap:

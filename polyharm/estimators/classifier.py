@@ -12,14 +12,11 @@ from ..data import labels
 from ..data.dataset import Dataset, Given
 from ..data.scores import accuracy
 from ..data.targets import ClassTargets
+from ..learners.cascade import defaults
+from ..learners.config import DESCRIPTIONS, Config
 from ..predictor.predictor import Predictor
 from ..training.losses import log_softmax
 from .base import CascadeEstimator
-from .fit import Fit
-from ..learners.cascade import defaults
-from .fitting.classification import fit_classification
-from ..learners.config import DESCRIPTIONS, Config
-from ..learners.task import Task
 
 
 class CascadeClassifier(ClassifierMixin, CascadeEstimator):
@@ -39,6 +36,7 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
         effort: float = 1.0,
         loss: Any = "auto",
         class_weight: Any = None,
+        learners: Any = "auto",
         hidden_widths: Any = "auto",
         n_points: int | str = "auto",
         projection: int | str | None = "auto",
@@ -54,6 +52,7 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
         validation_fraction: float | str = "auto",
         warm_start: bool = False,
         checkpoint: Any = None,
+        n_jobs: int | None = None,
         memory_limit: int | None = None,
         random_state: Any = None,
         dtype: str = "auto",
@@ -89,9 +88,6 @@ class CascadeClassifier(ClassifierMixin, CascadeEstimator):
         loss = config.loss or defaults.LOG_LOSS
         targets = ClassTargets.of(classes, self.class_weight, loss, config.dtype)
         return targets, targets.dataset(given)
-
-    def _default_fit(self, task: Task) -> Fit:
-        return fit_classification(task)
 
     def _known_targets(self, config: Config) -> ClassTargets:
         progress = self.fit_.progress

@@ -1,5 +1,6 @@
 """The whole outcome of a fit: its predictor, what it chose, and what it can go on from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from ..backends import Backend
 from ..data.seen import Seen
+from ..errors import TrainingInterrupted
 from ..model import Cascade
 from ..predictor.predictor import Predictor
 from ..records.cascades import cascade_from, cascade_record
+from ..training import Result
 from .stream import Stream
 
 
@@ -26,6 +29,7 @@ class Progress:
         fits: How many calls of `fit` the model has had.
         wishes: The parameters that the user gave for the last term's shape. None if they are not known.
         stream: What `partial_fit` remembers, if the last call was one.
+        hints: What the splines' searches found, for a warm start to begin from.
     """
 
     trains_last_term: bool
@@ -36,6 +40,7 @@ class Progress:
     fits: int
     wishes: dict[str, Any] | None = None
     stream: Stream | None = None
+    hints: Sequence[dict[str, Any]] = ()
 
     @classmethod
     def at_start(cls, split_seed: int, labelled: bool) -> "Progress":
@@ -108,3 +113,15 @@ class Fit:
         progress = record["progress"] and Progress.from_record(record["progress"], backend)
         predictor = Predictor.from_record(record["predictor"], backend)
         return cls(predictor, record["settings"], record["history"], progress, record["importances"])
+
+
+class FitInterrupted(TrainingInterrupted):
+    """Ctrl-C stopped a fit that already had a usable model.
+
+    Attributes:
+        fit: The best model so far.
+    """
+
+    def __init__(self, result: Result | None, fit: Fit) -> None:
+        super().__init__(result)
+        self.fit = fit

@@ -11,14 +11,11 @@ from ..backends.placement import on_host
 from ..data.dataset import Dataset, Given
 from ..data.scores import RegressorScore
 from ..data.targets import RealTargets, real_dataset
+from ..learners.config import DESCRIPTIONS, Config
 from ..predictor.predictor import Predictor
 from ..training.losses import Squared
 from ..training.processes import ALONE, Processes
 from .base import CascadeEstimator
-from .fit import Fit
-from ..learners.config import DESCRIPTIONS, Config
-from .fitting.regression import fit_regression
-from ..learners.task import Task
 
 
 class CascadeRegressor(RegressorScore, CascadeEstimator):
@@ -38,6 +35,7 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         *,
         effort: float = 1.0,
         loss: Any = "squared",
+        learners: Any = "auto",
         hidden_widths: Any = "auto",
         n_points: int | str = "auto",
         projection: int | str | None = "auto",
@@ -53,6 +51,7 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         validation_fraction: float | str = "auto",
         warm_start: bool = False,
         checkpoint: Any = None,
+        n_jobs: int | None = None,
         memory_limit: int | None = None,
         random_state: Any = None,
         dtype: str = "auto",
@@ -89,9 +88,6 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         data, flat = real_dataset(given)
         targets = RealTargets.of(data, flat, config.loss or Squared(), config.dtype)
         return targets, targets.encoded(data)
-
-    def _default_fit(self, task: Task) -> Fit:
-        return fit_regression(task)
 
     def _known_targets(self, config: Config) -> RealTargets:
         return RealTargets(config.loss or Squared(), replace(self.predictor_.output_map, basis=None, variance_map=None))

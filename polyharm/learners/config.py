@@ -14,6 +14,8 @@ from ..training.optimizer import Optimizer
 
 DESCRIPTIONS = """
         effort: Multiplies the work that a fit may do: 0.1 is a quick look, and 10 is the most that helps.
+        learners: Some of "linear", "spline", "cascade" and "trees", to blend only those.
+        n_jobs: As in scikit-learn, the number of joblib's workers. By default threads share the work.
         hidden_widths: The widths between packages, such as (32, 32).
         n_points: The most k-means points in the first constellation, or 0 for an octahedron alone.
         projection: The most principal components that the inputs are reduced to, or None.
@@ -35,6 +37,7 @@ DESCRIPTIONS = """
         backend: By default where device input lies, and for host input the chosen backend.
         verbose: Whether to show progress bars.
 """
+LEARNERS = ("linear", "spline", "cascade", "trees")
 #: The parameters that describe one cascade on mini-batches, and their values when they are left alone.
 CASCADE_PARAMETERS = {
     "hidden_widths": "auto",
@@ -60,12 +63,14 @@ class Config:
         optimizer: One that is given whole. Otherwise `uses_sgd` says which to build.
         dtype: That of cascades on mini-batches. `dtype_is_given` says whether the user chose it.
         wants_plain_cascade: Whether the model must be one cascade on mini-batches, because the user set one of
-            `CASCADE_PARAMETERS`, or `warm_start`.
+            `CASCADE_PARAMETERS`, or holds no rows out.
         members: How many cascades share the effort.
         least_patience: The epochs without a gain that a run on mini-batches always waits for.
     """
 
     effort: float
+    learners: tuple[str, ...]
+    n_jobs: int | None
     loss: Loss | None
     hidden_widths: tuple[int, ...] | None
     n_points: int | None
@@ -103,6 +108,8 @@ class Config:
             raise ValueError(f"n_points is {n_points}: use at most {MOST_POINTS}.")
         return cls(
             effort=_effort(parameters),
+            learners=_learners(parameters),
+            n_jobs=_n_jobs(parameters["n_jobs"]),
             loss=optimizer.loss if optimizer else _loss(parameters["loss"], losses),
             hidden_widths=_widths(parameters["hidden_widths"]),
             n_points=n_points,
@@ -125,7 +132,7 @@ class Config:
             dtype=dtype or "float32",
             dtype_is_given=dtype is not None,
             verbose=bool(parameters["verbose"]),
-            wants_plain_cascade=bool(parameters["warm_start"]) or _describes_a_cascade(parameters),
+            wants_plain_cascade=_describes_a_cascade(parameters),
         )
 
     def shape_of_cascade(self) -> dict[str, Any]:
@@ -163,8 +170,29 @@ def _effort(parameters: dict[str, Any]) -> float:
     return effort
 
 
+def _learners(parameters: dict[str, Any]) -> tuple[str, ...]:
+    given = parameters["learners"]
+    if _is_auto(given):
+        return LEARNERS
+    names = (given,) if isinstance(given, str) else given
+    if not isinstance(names, tuple | list | set | frozenset) or not names:
+        raise ValueError(f"learners is {given!r}: give 'auto', or some of {LEARNERS}.")
+    chosen = tuple(one_of("A learner", name, LEARNERS) for name in names)
+    if set(chosen) != {"cascade"} and _describes_a_cascade(parameters):
+        raise ValueError(
+            f"learners is {given!r}, but a parameter of the cascade, or validation_fraction=0, asks for one cascade."
+        )
+    return chosen
+
+
+def _n_jobs(n_jobs: Any) -> int | None:
+    if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
+        raise ValueError(f"n_jobs is {n_jobs!r}: give a number of workers, or -1 for one on each core.")
+    return None if n_jobs is None else int(n_jobs)
+
+
 def _describes_a_cascade(parameters: dict[str, Any]) -> bool:
-    return not all(
+    return parameters["validation_fraction"] == 0 or not all(
         isinstance(parameters[name], str) and parameters[name] == default
         for name, default in CASCADE_PARAMETERS.items()
     )

@@ -1,18 +1,17 @@
-"""Everything that a recipe is given."""
+"""The frozen problem that every learner is given."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..backends import Array, Backend
 from ..data.dataset import Dataset
 from ..data.grouping import RowKeys
 from ..data.targets import Targets
-from ..errors import TrainingInterrupted
 from ..features.columns import Columns
-from ..training import Result
 from ..training.losses import Loss
-from ..estimators.fit import Fit
 from .config import Config
 
 
@@ -48,6 +47,29 @@ class Task:
         """The number of encoded targets, which the terms sum to."""
         return self.targets.output_map.n_sums
 
+    @property
+    def parts(self) -> list[slice]:
+        """The outputs that are fitted together: each target by itself, or all classes, or a curve's components."""
+        if self.targets.classes is not None or self.targets.output_map.basis is not None:
+            return [slice(0, self.n_outputs)]
+        return [slice(output, output + 1) for output in range(self.n_outputs)]
+
+    @property
+    def effort_of_a_part(self) -> float:
+        """Parts share the work, though each still gets more than its share."""
+        return self.config.effort / len(self.parts) ** 0.5
+
+    @property
+    def target_features(self) -> np.ndarray:
+        """A mask of the matrix's columns that were made from the targets."""
+        encoding = self.columns.encoding
+        return np.zeros(self.columns.width, dtype=bool) if encoding is None else encoding.is_of_kind("lookup")
+
+    @property
+    def encodes_targets(self) -> bool:
+        """Whether there are any such columns."""
+        return bool(self.target_features.any())
+
     def with_config(self, **changes: Any) -> "Task":
         """This task with other parameters."""
         return replace(self, config=replace(self.config, **changes))
@@ -67,13 +89,6 @@ class Task:
         return self.with_config(checkpoint=replace(checkpoint, path=path.with_name(f"{path.stem}.{tag}{path.suffix}")))
 
 
-class FitInterrupted(TrainingInterrupted):
-    """Ctrl-C stopped a fit that already had a usable model.
-
-    Attributes:
-        fit: The best model so far.
-    """
-
-    def __init__(self, result: Result | None, fit: Fit) -> None:
-        super().__init__(result)
-        self.fit = fit
+def launches_dominate(backend: Backend) -> bool:
+    """Whether a step's time is in its number of library calls, as on a GPU, so that steps should be few and large."""
+    return backend.call_cost >= 1e7

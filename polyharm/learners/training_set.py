@@ -1,22 +1,27 @@
-"""The rows that a surrogate is fitted to, held whole on the backend."""
+"""The rows of the learners that need them whole on the backend, in float64."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..backends import Array, Backend
-from ..data.dataset import Dataset
+from ..backends import Array, Backend, cached_property, spans
 from ..data.assign_folds import NEVER
+from ..data.dataset import Dataset
 from ..data.hashes import row_hashes, scrambled
 from ..data.splits import Folds
+from ..terms.term import Term
+from .task import Task
+from .unit_columns import UnitColumns
 
 # A row's smoothing is divided by its weight, and must stay within what one system can hold.
 _LEAST_WEIGHT = 1e-8
+# The usual set has up to so many rows besides the held-out ones, and fewer if they would hold so many numbers.
+_MOST_ROWS, _FEWEST_ROWS, _MOST_NUMBERS = 40_000, 4000, 2**22
 
 
 @dataclass(frozen=True, eq=False)
-class Runs:
-    """k different rows, in random order but with those that no fold holds out first. Arrays are in float64.
+class TrainingSet:
+    """k different rows: first those that no fold holds out, in random order, and then whole groups in random order.
 
     Attributes:
         X: (k, n), on the backend.
@@ -24,6 +29,7 @@ class Runs:
         slopes: (k, m, n), the known derivatives of Y by X, with NaN for the others; or None.
         weights: (k,), of mean 1. This and the rest are on the host.
         groups: (k,). Rows of one group must not predict each other.
+        clusters: (k,). Rows of one cluster lie far closer to each other than a query will to them.
         folds: (k,), the fold that holds each row out, or `NEVER`.
         n_learnable: Only so many leading rows may be fitted to. The others are the user's validation rows.
         held: (v,), the row that stands for each of the `Folds`' held-out rows.
@@ -34,32 +40,44 @@ class Runs:
     slopes: Array | None
     weights: np.ndarray
     groups: np.ndarray
+    clusters: np.ndarray
     folds: np.ndarray
     n_learnable: int
     held: np.ndarray
     backend: Backend
 
     @classmethod
-    def of(cls, folds: Folds, gradients: Array | None, most: int, generator: np.random.Generator) -> "Runs":
-        """The held-out rows, and at most `most` others. `gradients` are encoded, with a row for each of X."""
-        data, backend = folds.data, folds.data.backend
+    def of(cls, task: Task, folds: Folds, most: int) -> "TrainingSet":
+        """The held-out rows, and at most `most` others."""
+        data, backend, generator = folds.data, task.backend, np.random.default_rng(task.config.seed)
         others = generator.permutation(np.flatnonzero(folds.fold_of_row == NEVER))[:most]
-        positions = np.r_[others, generator.permutation(folds.held_positions)]
+        by_group = np.argsort(scrambled(folds.keys.group[folds.held_positions]), kind="stable")
+        positions = np.r_[others, folds.held_positions[by_group]]
         X, Y = _arrays(data.subset(positions))
 
-        # A row that is given twice is one run of twice the weight, and no sign that the targets are exact.
-        first, run_of_row = _distinct(X, Y, folds.fold_of_row[positions], backend)
-        weights = np.bincount(run_of_row, data.subset(positions).host_weights())
-        held = run_of_row[len(others) :][np.argsort(positions[len(others) :])]
-        X, Y, positions = backend.take_rows(X, first), backend.take_rows(Y, first), positions[first]
-        slopes = None if gradients is None else backend.asarray(data.subset(positions).take(gradients), "float64")
-        labels = folds.groups[positions], folds.fold_of_row[positions]
-        runs = cls(
-            X, Y, slopes, np.maximum(weights / weights.mean(), _LEAST_WEIGHT), *labels, len(first), held, backend
+        # A row that is given twice is one of twice the weight, and no sign that the targets are exact.
+        first, distinct_of_row = _distinct(X, Y, folds, positions)
+        weights = np.bincount(distinct_of_row, data.subset(positions).host_weights())
+        held = distinct_of_row[len(others) :][np.argsort(by_group)]
+        positions = positions[first]
+        slopes = None
+        if task.gradients is not None:
+            slopes = backend.asarray(data.subset(positions).take(task.gradients), "float64")
+        rows = cls(
+            backend.take_rows(X, first),
+            backend.take_rows(Y, first),
+            slopes,
+            np.maximum(weights / weights.mean(), _LEAST_WEIGHT),
+            folds.groups[positions],
+            positions if folds.clusters is None else folds.clusters.numbers[positions],
+            folds.fold_of_row[positions],
+            len(first),
+            held,
+            backend,
         )
-        return runs if folds.given is None else runs._with_validation(folds.given)
+        return rows if folds.given is None else rows._with_validation(folds.given)
 
-    def _with_validation(self, given: Dataset) -> "Runs":
+    def _with_validation(self, given: Dataset) -> "TrainingSet":
         xp, (X, Y), count = self.backend.xp, _arrays(given), len(given)
         return replace(
             self,
@@ -67,6 +85,7 @@ class Runs:
             Y=xp.concat([self.Y, Y]),
             weights=np.r_[self.weights, np.maximum(given.host_weights(), _LEAST_WEIGHT)],
             groups=np.r_[self.groups, self.groups.max() + 1 + np.arange(count)],
+            clusters=np.r_[self.clusters, self.clusters.max() + 1 + np.arange(count)],
             folds=np.r_[self.folds, np.zeros(count, dtype=self.folds.dtype)],
             held=self.n_learnable + np.arange(count),
         )
@@ -81,19 +100,50 @@ class Runs:
         """m."""
         return self.Y.shape[1]
 
-    def training(self, fold: int | None) -> np.ndarray:
-        """The rows that a fold may learn from; with None, all that may be learned from."""
-        rows = np.arange(self.n_learnable)
-        return rows if fold is None else rows[self.folds[rows] != fold]
+    @cached_property
+    def spread(self) -> float:
+        """The root of the sum of the targets' variances."""
+        xp = self.backend.xp
+        return float(xp.sum(xp.var(self.Y, axis=0))) ** 0.5 or 1.0
 
-    def validation(self, fold: int) -> np.ndarray:
-        """The rows that a fold holds out."""
-        return np.flatnonzero(self.folds == fold)
+    def split(self, turn: int, n_turns: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to learn from and those to hold out, for one of `n_turns` models that share the folds out."""
+        is_held = (self.folds != NEVER) & (self.folds % n_turns == turn)
+        return np.flatnonzero(~is_held[: self.n_learnable]), np.flatnonzero(is_held)
 
-    def of_output(self, output: int) -> "Runs":
-        """The same rows with one of their outputs."""
-        kept = slice(output, output + 1)
-        return replace(self, Y=self.Y[:, kept], slopes=None if self.slopes is None else self.slopes[:, kept, :])
+    def of_part(self, part: slice) -> "TrainingSet":
+        """The same rows with some of their outputs."""
+        return replace(self, Y=self.Y[:, part], slopes=None if self.slopes is None else self.slopes[:, part, :])
+
+    def values_of(self, terms: tuple[Term, ...], rows: np.ndarray) -> Array:
+        """The sum (rows, m) of some terms at some of the rows."""
+        backend = self.backend
+        total = backend.xp.zeros((len(rows), self.n_outputs), dtype=self.Y.dtype, device=backend.device)
+        X = backend.take_rows(self.X, rows)
+        for term in terms:
+            pieces = spans(len(rows), term.chunk_rows)
+            total = total + backend.xp.concat([term.outputs(X[span, :], "float64") for span in pieces])
+        return total
+
+
+class TrainingSets:
+    """A task's training set and its columns, which are made once, when a learner first asks."""
+
+    def __init__(self, task: Task, folds: Folds) -> None:
+        self._task, self._folds = task, folds
+
+    @cached_property
+    def rows(self) -> TrainingSet:
+        """The usual set, with all the outputs."""
+        task = self._task
+        affordable = max(_FEWEST_ROWS, _MOST_NUMBERS // (task.data.X.shape[1] + task.n_outputs))
+        return TrainingSet.of(task, self._folds, round(min(_MOST_ROWS, affordable) * task.config.effort**0.5))
+
+    @cached_property
+    def columns(self) -> UnitColumns:
+        """The columns that those learners use."""
+        rows = self.rows
+        return UnitColumns.of(self._task, rows.X[: rows.n_learnable, :], rows.Y[: rows.n_learnable, :])
 
 
 def _arrays(data: Dataset) -> tuple[Array, Array]:
@@ -101,9 +151,12 @@ def _arrays(data: Dataset) -> tuple[Array, Array]:
     return data.backend.asarray(X, "float64"), data.backend.asarray(data.encode(y), "float64")
 
 
-def _distinct(X: Array, Y: Array, folds: np.ndarray, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(X: Array, Y: Array, folds: Folds, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first of each set of equal rows of one fold, in their order, and the set of each row."""
-    hashes = row_hashes([backend.xp.concat([X, Y], axis=1)], salt=0) ^ scrambled(folds.astype(np.int64) + 1)
+    places = row_hashes([X], salt=0)
+    if folds.clusters is not None:
+        places = np.where(folds.clusters.is_copy[positions], scrambled(folds.clusters.numbers[positions]), places)
+    hashes = places ^ row_hashes([Y], salt=1) ^ scrambled(folds.fold_of_row[positions].astype(np.int64) + 1, salt=2)
     _, first, sets = np.unique(hashes, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return first[order], np.argsort(order)[sets]

@@ -1,4 +1,4 @@
-"""Brings a surrogate's columns to about −1 to 1, and writes a learned geometry as a `Scaling`."""
+"""Brings a training set's columns to about −1 to 1, and writes a learned geometry as a `Scaling`."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +9,7 @@ from ..backends import Array, Backend
 from ..features import fit_scaling
 from ..features.scaling import Scaling
 from ..splines.geometry import POLE_WIDTH, Geometry
-from .training_set import Runs
+from .task import Task
 
 # A column that reaches this far into the robust scaling's logarithmic part has outliers, and keeps that scaling.
 _HEAVY_TAILS = 15.0
@@ -17,6 +17,7 @@ _HEAVY_TAILS = 15.0
 _UNIFORM_SPREAD = 0.58
 # With fewer different values, a column's bend could be tuned to fit them by chance.
 _LEAST_LEVELS_TO_BEND = 7
+_MOST_COLUMNS, _SCREENED_ROWS = 300, 4000
 # This close to 0, asinh is a straight line.
 _STRAIGHT_PART = 1e-6
 
@@ -29,7 +30,7 @@ class UnitColumns:
         robust: The robust scaling of all n columns.
         middle: (n,), the middle of each column's range.
         reach: (n,), a little over half of its range.
-        live: The numbers of the columns that vary.
+        live: The numbers of the columns that are used: those that vary, or the most useful of very many.
         squashed: (n,), which have outliers.
         bendable: (n,), which the spline's geometry may bend.
     """
@@ -42,19 +43,23 @@ class UnitColumns:
     bendable: np.ndarray
 
     @classmethod
-    def of(cls, runs: Runs, extremes: tuple[np.ndarray, np.ndarray], ranges: np.ndarray) -> "UnitColumns":
-        """The columns of the learnable rows, given the `extremes` and real `ranges` of all the data."""
-        backend, X = runs.backend, runs.X[: runs.n_learnable, :]
-        least, greatest = extremes
+    def of(cls, task: Task, X: Array, Y: Array) -> "UnitColumns":
+        """The columns of a task, from some of its rows and their targets."""
+        backend, n_rows = task.backend, X.shape[0]
+        least, greatest = task.data.extremes()
+        ranges = fit_scaling.real_ranges(least, greatest, next(task.data.pieces(task.data.X)))
         quantiles = fit_scaling.column_quantiles(backend, X)
         robust = fit_scaling.robust_columns(quantiles, ranges)
         farthest = np.maximum(greatest - robust.centre, robust.centre - least)
-        live = ranges > 0
+        # A process holds rows out by algebra, which can't take their targets out of the other rows' features.
+        live = (ranges > 0) & ~task.target_features
+        if live.sum() > _MOST_COLUMNS:
+            live &= _usefulness_ranks(robust, X, Y, live, backend) < _MOST_COLUMNS
         # A design seldom has runs on the very edges of its box.
-        reach = np.where(live, ranges * (0.5 + 1 / runs.n_learnable), 1.0)
+        reach = np.where(live, ranges * (0.5 + 1 / n_rows), 1.0)
         squashed = (farthest * robust.rate > _HEAVY_TAILS) | ~live
         n_levels = 1 + np.count_nonzero(np.diff(quantiles, axis=0), axis=0)
-        bendable = ~squashed & (n_levels >= min(_LEAST_LEVELS_TO_BEND, runs.n_learnable))
+        bendable = ~squashed & (n_levels >= min(_LEAST_LEVELS_TO_BEND, n_rows))
         return cls(robust, least / 2 + greatest / 2, reach, np.flatnonzero(live), squashed, bendable)
 
     @property
@@ -95,3 +100,18 @@ class UnitColumns:
             mean=by_kind(0.0, np.arcsinh(1 / POLE_WIDTH) / tilts, 0.0),
             mix=self._selection @ matrix,
         )
+
+
+def _usefulness_ranks(robust: Scaling, X: Array, Y: Array, live: np.ndarray, backend: Backend) -> np.ndarray:
+    """(n,), from 0: by how well each column or its square follows the targets or the sum of their squares."""
+    xp, some = backend.xp, (slice(0, min(_SCREENED_ROWS, X.shape[0])), slice(None))
+
+    def standardised(array: Array) -> Array:
+        array = array - xp.mean(array, axis=0)
+        return array / (xp.linalg.vector_norm(array, axis=0) + 1e-300)
+
+    columns, targets = standardised(robust.apply(X[some], backend, "float64")), standardised(Y[some])
+    # A column that acts only together with another shows in the size of the targets.
+    targets = xp.concat([targets, standardised(xp.sum(targets * targets, axis=1, keepdims=True))], axis=1)
+    scores = sum(xp.sum((features.mT @ targets) ** 2, axis=1) for features in (columns, standardised(columns**2)))
+    return np.argsort(np.argsort(-np.where(live, backend.to_host(scores), -1), kind="stable"))

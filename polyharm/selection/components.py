@@ -6,9 +6,9 @@ import numpy as np
 
 from ..backends import Array, Backend, home_of
 from ..data.targets import RealTargets
+from ..learners.task import Task
 from ..terms.term import mix_outputs
 from ..training.losses import Squared
-from ..learners.task import Task
 
 _LEAST_OUTPUTS = 7
 _SAMPLE_NUMBERS, _LEAST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 2**23, 1500, 10_000
@@ -23,7 +23,8 @@ _LEAST_CORRELATION, _MOST_SCALE_RATIO, _LEAST_IMPORTANCE = 0.7, 30.0, 0.05
 def with_components(task: Task) -> Task:
     """The task with principal components as its outputs, if they are far fewer than the targets."""
     targets, backend, n_outputs = task.targets, task.backend, task.n_outputs
-    assert isinstance(targets, RealTargets)
+    if not isinstance(targets, RealTargets):
+        return task
     if n_outputs < _LEAST_OUTPUTS or targets.loss != Squared() or _has_gradients_for_only_some_targets(task):
         return task
     most_rows = int(np.clip(_SAMPLE_NUMBERS // n_outputs, _LEAST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS))
@@ -39,11 +40,10 @@ def with_components(task: Task) -> Task:
     if basis is None:
         return task
     targets = replace(targets, output_map=replace(targets.output_map, basis=basis))
-    validation = task.validation and targets.encoded(task.validation)
     gradients = task.gradients
     if gradients is not None:
         gradients = mix_outputs(backend.xp, backend.asarray(gradients, "float64"), targets.projection(backend))
-    return replace(task, targets=targets, data=targets.encoded(task.data), validation=validation, gradients=gradients)
+    return replace(task, targets=targets, data=targets.encoded(task.data), gradients=gradients)
 
 
 def _has_gradients_for_only_some_targets(task: Task) -> bool:

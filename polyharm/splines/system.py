@@ -151,25 +151,9 @@ class System:
         return xp.where(needed, xp.zeros_like(radial), radial * variances), variances
 
     def leave_groups_out(self, radial: Array, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`leave_one_out`, on the host, with each point's whole group left out. `groups` (c, k) numbers them from 0.
-
-        A group's residuals are its λ over its block of the projected inverse.
-        """
-        backend, (copies, count) = self.basis.backend, groups.shape
-        entries = backend.xp.reshape(self.projected_inverse(), (-1,))
-        coefficients = backend.to_host(radial).reshape(copies * count, -1)
-        roots = np.sqrt(backend.to_host(self._sizes)).reshape(-1, 1)
-        residuals, variances = np.zeros_like(coefficients), np.full(copies * count, np.inf)
-        for members in members_by_size(groups):
-            places = members[:, :, None] * count + members[:, None, :] % count
-            blocks = backend.to_host(backend.take_rows(entries, places.ravel())).reshape(places.shape)
-            scales = roots[members] * roots[members].mT
-            precisions, directions = np.linalg.eigh(np.nan_to_num(blocks * scales, posinf=0.0, neginf=0.0))
-            spare = precisions[:, 0] > _LEAST_PRECISION
-            covariances = scales[spare] * ((directions[spare] / precisions[spare, None, :]) @ directions[spare].mT)
-            residuals[members[spare]] = covariances @ coefficients[members[spare]]
-            variances[members[spare]] = np.linalg.diagonal(covariances)
-        return residuals.reshape(copies, count, -1), variances.reshape(copies, count, 1)
+        """`leave_one_out`, on the host, with each point's whole group left out. `groups` (c, k) numbers them from 0."""
+        left_out = LeftOutGroups(self, groups)
+        return left_out.residuals(radial), left_out.variances
 
     def variance(self, rows: Array) -> Array:
         """(c, r): the Gaussian process's posterior variance at rows (c, r, n), for unit amplitude and without noise."""
@@ -183,6 +167,41 @@ class System:
         # Points on a line say nothing of the slope across it, which is then taken to be as large as any other.
         unknown = monomials @ self._polynomials.unknown
         return xp.abs(prior - explained) + xp.min(basis.magnitudes, axis=1) * xp.vecdot(unknown, unknown)
+
+
+class LeftOutGroups:
+    """Rippa's formula for groups (c, k): a group's residuals are its λ over its block of the projected inverse.
+
+    Attributes:
+        variances: (c, k, 1), on the host: those of the residuals.
+        precisions: (c, k), on the host: the projected inverse's diagonal.
+    """
+
+    def __init__(self, system: System, groups: np.ndarray) -> None:
+        backend, (copies, count) = system.basis.backend, groups.shape
+        entries = backend.xp.reshape(system.projected_inverse(), (-1,))
+        roots = np.sqrt(backend.to_host(system._sizes)).reshape(-1, 1)
+        variances, diagonal = np.full(copies * count, np.inf), np.zeros(copies * count)
+        self._backend, self._covariances = backend, []
+        for members in members_by_size(groups):
+            places = members[:, :, None] * count + members[:, None, :] % count
+            blocks = backend.to_host(backend.take_rows(entries, places.ravel())).reshape(places.shape)
+            diagonal[members] = np.linalg.diagonal(blocks)
+            scales = roots[members] * roots[members].mT
+            precisions, directions = np.linalg.eigh(np.nan_to_num(blocks * scales, posinf=0.0, neginf=0.0))
+            spare = precisions[:, 0] > _LEAST_PRECISION
+            covariances = scales[spare] * ((directions[spare] / precisions[spare, None, :]) @ directions[spare].mT)
+            self._covariances.append((members[spare], covariances))
+            variances[members[spare]] = np.linalg.diagonal(covariances)
+        self.variances, self.precisions = variances.reshape(copies, count, 1), diagonal.reshape(copies, count)
+
+    def residuals(self, radial: Array) -> np.ndarray:
+        """(c, k, s), on the host, for the kernels' coefficients of any values."""
+        coefficients = self._backend.to_host(radial).reshape(-1, radial.shape[2])
+        residuals = np.zeros_like(coefficients)
+        for members, covariances in self._covariances:
+            residuals[members] = covariances @ coefficients[members]
+        return residuals.reshape(radial.shape)
 
 
 def rounding_floor(basis: Basis) -> Array:

@@ -77,6 +77,8 @@ def measure(name, task, parameters):
         error = tables.error_of(model, tables.Table(X_test, y_test))
     else:
         error = relative_error(model.predict(X_test), y_test)
+        low, high = np.moveaxis(model.predict_quantiles(X_test[:1000], [0.05, 0.95]), -1, 0)
+        result["coverage"] = float(np.mean((low <= y_test[:1000]) & (y_test[:1000] <= high)))
     return result | {"error": max(float(error), FLOOR), "blend": model.settings_.get("blend")}
 
 
@@ -117,6 +119,8 @@ def main():
         line = f"{name:32} {result['error']:<9.4g} {result['processor']:5.1f} s"
         if name in earlier:
             line += "  x{:.3f} x{:.2f}".format(*(result[key] / earlier[name][key] for key in ("error", "processor")))
+        if "coverage" in result:
+            line += f"  covers {result['coverage']:.2f}"
         print(line, result["blend"], flush=True)
         if options.save:
             options.save.write_text(json.dumps(saved | results, indent=1))

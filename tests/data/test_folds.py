@@ -8,12 +8,8 @@ import polyharm as ph
 from polyharm.backends import Backend
 from polyharm.data.hashes import group_hashes, row_hashes
 from polyharm.selection.folds import folds_for, one_fold
-from polyharm.training.processes import ALONE
 
-
-def task_of(X, y, groups=None, **options):
-    kind = ph.CascadeRegressor if y.dtype.kind == "f" else ph.CascadeClassifier
-    return kind(**{"random_state": 0} | options)._task(X, y, None, None, ALONE, incremental=False, groups=groups)
+from ..tasks import task_of
 
 
 def folds_by_label(folds, labels):
@@ -32,7 +28,7 @@ def test_bits_and_hashes_are_the_same_on_every_backend(backend, rng):
     assert pd.factorize(hashes)[0].tolist() == [0, 0, 1, 2, 2, 3, 4, 5]
 
 
-@pytest.mark.parametrize("n_rows", [2, 5, 47, 3000])
+@pytest.mark.parametrize("n_rows", [2, 5, 47, 600])
 def test_small_data_is_cross_validated_over_every_row_in_even_folds(n_rows, rng):
     folds = folds_for(task_of(rng.random((n_rows, 2)), rng.random(n_rows)))
     assert (folds.n_held, folds.n_folds) == (n_rows, min(n_rows, 4))

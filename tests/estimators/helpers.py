@@ -6,8 +6,7 @@ import polyharm as ph
 
 
 def regressor(**options):
-    """In float32 there are no surrogates, so these tests are of the linear model and of mini-batches."""
-    return ph.CascadeRegressor(**{"random_state": 0, "dtype": "float32"} | options)
+    return ph.CascadeRegressor(**{"random_state": 0} | options)
 
 
 def classifier(**options):

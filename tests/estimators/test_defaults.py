@@ -11,35 +11,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import polyharm as ph
-from polyharm.selection.blend import blend
-from polyharm.learners.candidate import Candidate
-from polyharm.learners.linear import linear_candidate
-from polyharm.selection.folds import folds_for
 from polyharm.features.fit_scaling import column_quantiles, robust_columns
+from polyharm.learners.candidate import Candidate
+from polyharm.learners.linear.learner import linear_candidate
+from polyharm.selection.blend import blend
+from polyharm.selection.folds import folds_for
 from polyharm.testing import assert_close
 from polyharm.uncertainty.probabilities import fit_logits
 
-from ..data.test_folds import task_of
+from ..tasks import task_of
+from .helpers import classifier, coverage, regressor, rms
 
 SLOPES = np.array([2.0, -1.0, 1.0, 0.5])
-
-
-def regressor(**options):
-    """In float32 there are no surrogates, so these tests are of the linear model and of mini-batches."""
-    return ph.CascadeRegressor(**{"random_state": 0, "dtype": "float32"} | options)
-
-
-def classifier(**options):
-    return ph.CascadeClassifier(**{"random_state": 0} | options)
-
-
-def rms(errors):
-    return np.sqrt(np.mean(np.square(errors)))
-
-
-def coverage(model, X, y):
-    mean, deviation = model.predict(X, return_std=True)
-    return np.mean(np.abs(mean - y) < 1.645 * deviation)
 
 
 def linear_problem(kind, rng):
@@ -84,11 +67,10 @@ def test_the_classifier_matches_logistic_regression(kind, edges, rng):
 def test_the_linear_candidate_is_weighted_ridge_and_its_predictions_are_held_out(backend, shape, rng):
     X, weights = rng.standard_normal(shape) + 1e6, rng.integers(1, 4, shape[0]).astype(float)
     y = (X - 1e6) @ rng.standard_normal(shape[1]) + 0.3 * rng.uniform(-1, 1, shape[0])
-    model = regressor(backend=backend)
     with backend.scope():
-        task = model._task(X, y, weights, None, ph.training.processes.ALONE, incremental=False)
+        task = task_of(X, y, weights=weights, backend=backend, learners="linear")
         folds = folds_for(task)
-        candidate = linear_candidate(task, folds)
+        candidate = linear_candidate(task, folds, 30_000)
         (term,), targets = candidate.terms, backend.to_host(task.data.encode(y[:, None]))
         inputs, fitted = (
             backend.to_host(array) for array in (term.inputs(X, "float64")[0], term.outputs(X, "float64"))
@@ -104,7 +86,7 @@ def test_the_linear_candidate_is_weighted_ridge_and_its_predictions_are_held_out
 def test_near_copies_of_a_column_get_huge_slopes_only_if_their_difference_matters(n_rows, effect, rng):
     x, difference, noise = rng.standard_normal((3, n_rows))
     task = task_of(np.c_[x, x + 1e-5 * difference], x + effect * difference + 0.5 * noise)
-    (term,) = linear_candidate(task, folds_for(task)).terms
+    (term,) = linear_candidate(task, folds_for(task), 30_000).terms
     largest = np.abs(term.function.slopes).max()
     assert largest > 1e4 if effect > 1 else largest < 10
 
@@ -116,7 +98,7 @@ def test_a_rare_row_that_breaks_a_dependence_rules_out_huge_slopes(rng):
         rare = X.copy()
         rare[row, 1:] += 0.5  # the third column can cancel this row's difference, but no later row's
         task = task_of(rare, y)
-        (term,) = linear_candidate(task, folds_for(task)).terms
+        (term,) = linear_candidate(task, folds_for(task), 30_000).terms
         assert np.abs(term.outputs(np.array([[0.0, 0.5, 0.0]]), "float64")) < 10
 
 
@@ -127,10 +109,11 @@ def test_skewed_noise_does_not_pull_the_line_to_its_median(rng):
 
 
 def test_a_blend_weighs_each_output_and_drops_what_does_not_pay(rng):
-    folds = folds_for(task_of(rng.random((2000, 1)), rng.random((2000, 2))))
+    task = task_of(rng.random((2000, 1)), rng.random((2000, 2)), validation_fraction=0.25)
+    folds = folds_for(task)
     sizes = {"first": [1e-7, 0.1], "second": [0.1, 0.2], "poor": [3.0, 3.0]}
-    offers = [Candidate((), folds.targets + rng.normal(0, size, (2000, 2)), name=name) for name, size in sizes.items()]
-    blended = blend(offers, folds)
+    offers = [Candidate(name, (), folds.targets + rng.normal(0, size, (2000, 2))) for name, size in sizes.items()]
+    blended = blend(offers, task, folds)
     assert blended.settings["blend"] == pytest.approx({"first": 0.9, "second": 0.1}, abs=0.02)
     assert (blended.held_out - folds.targets).std(axis=0) == pytest.approx([1e-7, 0.1 * 0.8**0.5], rel=0.05)
 

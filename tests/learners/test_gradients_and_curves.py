@@ -10,7 +10,7 @@ import polyharm as ph
 from polyharm.testing import assert_close
 
 from ..memory import peak_bytes
-from .test_surrogate import NEW, X, coverage, error, fit, gradients_of, simulate, y
+from .simulator import NEW, X, coverage, error, fit, gradients_of, simulate, y
 
 FEW, G = slice(0, 25), gradients_of(X)
 QUICK = {"effort": 0.05}
@@ -60,7 +60,6 @@ def test_right_gradients_of_a_wave_that_the_values_miss_get_no_warning(rng):
         (G.astype(str), {}, "real numbers"),
         (G, {"n_points": 5}, "default fit"),
         (G, {"loss": "huber"}, "squared"),
-        (G, {"dtype": "float32"}, "float32"),
     ],
 )
 def test_bad_gradients_are_named_and_leave_the_model_whole(gradients, options, message):

@@ -7,48 +7,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import qmc
 
 import polyharm as ph
-from polyharm.learners.spline import kriging as study
+from polyharm.learners.spline import search
 from polyharm.splines import PatchSpline
 from polyharm.splines.tuning import Setting
 from polyharm.terms.terms import SplineTerm
 from polyharm.testing import assert_close
 
 from ..cases import seeds
-
-LOW, HIGH = np.array([1e-3, 200.0, -5.0]), np.array([0.05, 900.0, 5.0])
-
-
-def simulate(X):
-    return X[:, 1] * np.log(X[:, 0]) + 300 * np.sin(X[:, 2] + X[:, 1] / 400)
-
-
-def gradients_of(X):
-    wave = 300 * np.cos(X[:, 2] + X[:, 1] / 400)
-    return np.stack([X[:, 1] / X[:, 0], np.log(X[:, 0]) + wave / 400, wave], axis=1)
-
-
-def design(n_runs, seed=0):
-    return qmc.scale(qmc.LatinHypercube(3, rng=seed).random(n_runs), LOW, HIGH)
-
-
-X, NEW = design(100), design(500, seed=1)
-y = simulate(X)
-
-
-def fit(*arguments, options=None, **keywords):
-    return ph.CascadeRegressor(random_state=0, **(options or {})).fit(*arguments, **keywords)
-
-
-def error(predicted, truth):
-    return np.sqrt(np.mean((predicted - truth) ** 2) / np.mean((truth - truth.mean(axis=0)) ** 2))
-
-
-def coverage(model, rows, truth):
-    mean, deviation = model.predict(rows, return_std=True)
-    return np.mean(np.abs(mean - truth) < 1.645 * deviation)
+from .simulator import HIGH, LOW, NEW, X, coverage, design, error, fit, gradients_of, simulate, y
 
 
 @pytest.fixture(scope="module")
@@ -162,10 +130,10 @@ def test_a_surrogate_works_on_every_backend_and_survives_a_file(backend, tmp_pat
         assert_close(deviation, results[1], 1e-2)
 
 
-def test_a_model_with_no_use_for_a_cascade_has_an_idle_one():
+def test_a_plane_is_met_exactly_and_needs_no_cascade():
     model = fit(X, 3 * X[:, 1])
-    assert not model.cascade_.values[-1].any()
     assert_close(model.predict(NEW), 3 * NEW[:, 1], 1e-8)
+    assert not hasattr(model, "cascade_")
 
 
 @settings(max_examples=8)
@@ -208,10 +176,11 @@ def test_rows_that_take_few_values_and_weights_of_any_size_fit(rng):
 
 
 def test_a_setting_that_float64_cannot_solve_on_all_points_gets_more_smoothing(monkeypatch, rng):
-    def too_fine_for_near_copies(data, kernels, geometry, **_):
-        return Setting(kernels[0], 0, replace(geometry, log_metric=np.array([-10.0, 8.0])), 0.0)
+    def too_fine_for_near_copies(data, start, *_):
+        return Setting(start.kernel, 0, replace(start.geometry, log_metric=np.array([-10.0, 8.0])), 0.0)
 
-    monkeypatch.setattr(study, "choose_setting", too_fine_for_near_copies)
+    monkeypatch.setattr(search.Reference, "agrees_with", lambda *_: True)
+    monkeypatch.setattr(search, "best_setting", too_fine_for_near_copies)
     rows = np.c_[rng.random(300), rng.integers(12, size=300)]
     model = fit(rows, np.sin(rows[:, 1]), options={"effort": 0.05})
     predicted, deviations = model.predict(rows, return_std=True)

@@ -9,7 +9,7 @@ import torch
 from hypothesis import given
 
 import polyharm as ph
-from polyharm.estimators.fitting import members
+from polyharm.learners.trees import learner
 from polyharm.learners.trees.cuts import CutRows, Cuts
 from polyharm.learners.trees.growing import Tree
 from polyharm.nn import CascadeModule
@@ -171,7 +171,7 @@ def test_ctrl_c_among_the_trees_keeps_a_cascade(monkeypatch, rng):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(members, "with_trees", interrupt)
+    monkeypatch.setattr(learner, "boost", interrupt)
     X, y = tariff(rng, 1000)
     estimator = ph.CascadeClassifier(effort=0.1, random_state=0)
     with pytest.raises(KeyboardInterrupt):

@@ -12,16 +12,16 @@ from ...data.dataset import Dataset
 from ...data.hashes import HASH_RANGE
 from ...data.seen import Seen
 from ...features.fit_scaling import real_ranges, robust_columns
+from ...learners.cascade.member import Member
+from ...learners.cascade.trained import Trained, until_ctrl_c
+from ...learners.task import Task
 from ...predictor.predictor import Predictor
 from ...terms.term import Term, summed
 from ...uncertainty.fit import spread_of_targets
-from ..fit import Fit, Progress
-from ..stream import Forecasts, Reservoir, Stream
 from ..calibrate import calibrated_on_stream
+from ..fit import Fit, FitInterrupted, Progress
+from ..stream import Forecasts, Reservoir, Stream
 from .resume import continued_history, fixed_terms, prepared, train_on
-from ...learners.cascade.member import MiniBatches
-from ...learners.task import FitInterrupted, Task
-from ...learners.cascade.trained import Trained
 
 # The scaling is settled once it has come from this many rows, or from fewer that hold this many numbers.
 _ROWS_TO_SETTLE, _NUMBERS_TO_SETTLE = 500, 2**18
@@ -45,7 +45,7 @@ def fit_one_pass(task: Task, earlier: Fit | None) -> Fit:
         most = min(_most_forecasts(task), max(len(forecasts), stream.n_rows // 2, 1))  # early errors are outdated
         stream = replace(stream, forecasts=stream.forecasts.extended(forecasts, most))
         earlier = _with_columns_that_began_to_vary(earlier, task.data)
-        trained = train_on(MiniBatches(task, task.data, None, fixed, incremental=True), earlier)
+        trained = until_ctrl_c(train_on, Member(task, task.data, None, fixed, incremental=True), earlier)
         predictor = replace(earlier.predictor, terms=(*fixed, trained.term))
     else:
         task, trained, stream = _started_anew(task, fixed, stream, is_new)
@@ -145,16 +145,16 @@ def _started_anew(
         is_forecast[:] = False
 
     # The scaling comes from every row, since it doesn't use the targets.
-    start = MiniBatches(task, data, None, fixed, incremental=True).first_guess()
+    start = Member(task, data, None, fixed, incremental=True).first_guess()
     task = task.with_loss(start.loss)
     data = task.targets.encoded(data)
-    stages = MiniBatches(task, data.subset(~is_forecast), None, fixed, incremental=True)
-    trained = stages.final(start)
+    member = Member(task, data.subset(~is_forecast), None, fixed, incremental=True)
+    trained = until_ctrl_c(member.final, start)
     for _ in range(passes - 1):
-        trained = trained if trained.interrupted else stages.again(trained, start.ratio)
+        trained = trained if trained.interrupted else until_ctrl_c(member.again, trained, start.ratio)
     forecasts = _forecasts(data.subset(is_forecast), (*fixed, trained.term), _most_forecasts(task))
     if is_forecast.any() and not trained.interrupted:
-        trained = replace(stages, training=data.subset(is_forecast)).again(trained, start.ratio)
+        trained = until_ctrl_c(replace(member, training=data.subset(is_forecast)).again, trained, start.ratio)
     reservoir = None if _settles(task, len(data)) else stream.reservoir
     return (
         task,

@@ -10,6 +10,10 @@ import numpy as np
 
 from ...data.targets import usual_scale
 from ...features.scaling import Scaling
+from ...learners.cascade import defaults
+from ...learners.cascade.member import Member
+from ...learners.cascade.trained import Trained
+from ...learners.task import Task
 from ...predictor.predictor import Predictor
 from ...terms.affine import Affine
 from ...terms.term import Term
@@ -18,10 +22,6 @@ from ...training import Result, State
 from ...training.schedules import RelativeAlpha
 from ...uncertainty.fit import spread_of_targets
 from ..fit import Fit, Progress
-from ...learners.cascade import defaults
-from ...learners.cascade.member import MiniBatches
-from ...learners.task import Task
-from ...learners.cascade.trained import Trained
 
 
 def prepared(earlier: Fit, task: Task) -> tuple[Fit, Progress]:
@@ -46,17 +46,17 @@ def fixed_terms(fit: Fit) -> tuple[Term, ...]:
     return fit.predictor.terms[:-1] if fit.progress.trains_last_term else fit.predictor.terms
 
 
-def train_on(stages: MiniBatches, earlier: Fit) -> Trained:
+def train_on(member: Member, earlier: Fit) -> Trained:
     """Train a `prepared` fit's own cascade further, with the steps' size that it had, or else a new one."""
-    config, progress, alpha = stages.task.config, earlier.progress, earlier.settings.get("alpha")
+    config, progress, alpha = member.task.config, earlier.progress, earlier.settings.get("alpha")
     assert progress is not None
     if not progress.trains_last_term:
-        return stages.final(stages.first_guess())
+        return member.final(member.first_guess())
     ratio = alpha.ratio if isinstance(alpha, RelativeAlpha) else defaults.FIRST_RATIO
     term = earlier.predictor.terms[-1]
     average = term.function if config.average else None
     start = Result(progress.latest or term.function, State(progress.steps, config.seed), average=average)
-    return stages.onwards(term.scaling, start, ratio)
+    return member.onwards(term.scaling, start, ratio)
 
 
 def continued_history(earlier: Fit | None, history: list[dict[str, float]]) -> list[dict[str, float]]:

@@ -4,18 +4,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..fit import Fit
-from .resume import continued_history, fixed_terms, prepared, train_on
-from ...learners.cascade.member import MiniBatches
+from ...learners.cascade.member import Member
 from ...learners.cascade.offset_loss import shrunk
-from ..one_cascade import fit_of, require_company
-from ...learners.task import FitInterrupted, Task
+from ...learners.cascade.trained import until_ctrl_c
+from ...learners.task import Task
 from ...selection.folds import one_fold
+from ..fit import Fit, FitInterrupted
+from ..one_cascade import fit_of, require_solitude
+from .resume import continued_history, fixed_terms, prepared, train_on
 
 # With nothing to steer by, a longer run would overfit, and outdate the calibration that it keeps.
 _BLIND_EPOCHS = 2
 # Fewer held-out rows than this say less than the calibration that the model has.
 _LEAST_ROWS_TO_CALIBRATE = 10
+
+
+def has_earlier_rows(task: Task, earlier: Fit) -> bool:
+    """Whether the task has every row that the model is known to have been trained on."""
+    seen = earlier.progress and earlier.progress.seen
+    if not seen or seen.labelled != task.keys.labelled:
+        return False
+    return bool(task.data.total(np.isin(seen.keys, task.keys.own)).all())
 
 
 def fit_further(task: Task, earlier: Fit) -> Fit:
@@ -30,8 +39,8 @@ def fit_further(task: Task, earlier: Fit) -> Fit:
     if wants_validation and not folds.n_held and task.config.max_epochs is None:
         task = task.with_config(max_epochs=_BLIND_EPOCHS)
 
-    trained = train_on(MiniBatches(task, folds.training(0), folds.validation(0), fixed), earlier)
-    require_company(task, trained)
+    trained = until_ctrl_c(train_on, Member(task, folds.training(0), folds.validation(0), fixed), earlier)
+    require_solitude(task, trained)
     if fixed and folds.n_held:
         trained = shrunk(trained, fixed, folds)
     fit = fit_of(task, folds, trained, fixed, progress)

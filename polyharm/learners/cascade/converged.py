@@ -1,89 +1,213 @@
-"""The mean of several converged cascades, in the metric of the targets' slopes."""
+"""The converging learner: narrow, deep cascades in float64, trained on whole batches by Levenberg–Marquardt.
 
-from dataclasses import replace
+They win on ridges, fronts and kinks, and are costly. So they train in legs, and each leg must earn the next.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ...backends import Array
 from ...features.scaling import Scaling
+from ...model import Cascade, Package
 from ...terms.term import Term
-from ..candidate import Candidate
-from ..task import Task
-from ...estimators.fitting.surrogate.members import Members
-from .plans import plan_for
-from ..spline.kriging import Base, Study
+from ...terms.terms import CascadeTerm
+from ...training import GaussNewton, Result, train
+from ...training.callbacks import EarlyStopping
+from ...training.schedules import AdaptiveAlpha
+from ...training.slopes import Slopes
+from ..candidate import Candidate, placed
+from ..config import Config
+from ..jobs import run_jobs, stop_if_abandoned, with_share_of_memory
+from ..learner import NEVER, Brief, Learner, Outcome
+from ..training_set import TrainingSet
+from .metric import slope_metric, slopes_by_inputs
+from .plans import Plan, plan_for
 
-#: The root-mean-square norm of scaled rows.
-ROW_NORM = 0.45
-# A column's factor is its slope's root mean square to this power. Columns under a share of the largest are dropped.
-_METRIC_POWER, _LEAST_FACTOR = 0.6, 0.02
-_METRIC_ROWS = 500
-# The cascades fit at most so many leading components, and leave the rest to the spline.
-MOST_SHARED_OUTPUTS = 14
+NAME = "converged"
+# The cascades fit at most so many leading components, and leave the rest to a spline.
+_MOST_OUTPUTS = 14
+# In the targets' spreads: below this error there is nothing to gain, and above this noise they would only fit it.
+_SETTLED, _MOST_NOISE = 6e-5, 0.25
+_FIRST_PROMISE = 0.9
+_PATIENCE = 25
+# On the same rows, the steps to come may gain so many times what the last third of the steps so far did.
+_LIKE_THIRDS_TO_COME = 6
+_LEAST_GAIN = 1.03
 
 
-def converged_candidates(study: Study, finisher: Study, task: Task, rival_error: float) -> tuple[Candidate, Candidate]:
-    """The cascades alone, and with the `finisher`'s spline of what they leave. They give up far above `rival_error`."""
-    runs, backend, config = study.runs, study.runs.backend, task.config
-    n_fitted = min(runs.n_outputs, MOST_SHARED_OUTPUTS)
-    leading = runs.Y[:, :n_fitted]
-    size = float(backend.xp.mean(leading * leading)) ** 0.5 or 1.0
-    scaling, kept_columns = _scaling(study)
-    slopes = _slopes_by_inputs(study, scaling, kept_columns)
-    slopes_per_row = 0.0
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    """What the members for one part have in common.
+
+    Attributes:
+        rows: With the leading outputs that they fit, divided by `size`, and any slopes taken by the inputs.
+        inputs: (k, inputs), the scaled rows.
+    """
+
+    number: int
+    rows: TrainingSet
+    size: float
+    scaling: Scaling
+    inputs: Array
+    plan: Plan
+
+    def leg(self, config: Config, member: int, position: int, before: Result | None) -> Result:
+        """A member's run after one more leg."""
+        rows, leg = self.rows, self.plan.legs[position]
+        generator = np.random.default_rng([config.seed, member])
+        widths = [self.inputs.shape[1], *self.plan.hidden_widths, rows.n_outputs]
+        cascade = Cascade.from_widths(widths, outputs="shared", dtype="float64", seed=generator, backend=rows.backend)
+        learned, held = rows.split(member % self.plan.turns, self.plan.turns)
+        learned, ratio = generator.permutation(learned)[: leg.rows], 1.0
+        if before is not None:
+            has_new_rows = leg.rows > self.plan.legs[position - 1].rows
+            if before.stopped != "epochs" and not has_new_rows:
+                return before
+            # New rows need a larger α than the last leg ended on.
+            cascade = before.cascade if has_new_rows else before.latest
+            ratio = min(1.0, (1e3 if has_new_rows else 1.0) * before.state.ratios[0])
+        inputs, targets, weights = self._arrays(learned)
+        optimizer = GaussNewton(AdaptiveAlpha(ratio, accelerated=True), shared="all", memory_limit=config.memory_limit)
+        after = train(
+            cascade,
+            inputs,
+            targets,
+            sample_weight=weights,
+            gradients=None if rows.slopes is None else Slopes(rows.backend.take_rows(rows.slopes, learned)),
+            optimizer=optimizer,
+            batch_size=len(learned),
+            epochs=leg.steps,
+            validation=self._arrays(held),
+            early_stopping=EarlyStopping(_PATIENCE if config.early_stopping else 2**31, min_gain=0.002),
+            callbacks=[stop_if_abandoned],
+            checkpoint=config.checkpoint,
+            progress=config.verbose,
+        )
+        return after if before is None else _continued(before, after)
+
+    def _arrays(self, chosen: np.ndarray) -> tuple[Array, Array, np.ndarray | None]:
+        take, weights = self.rows.backend.take_rows, self.rows.weights[chosen]
+        return take(self.inputs, chosen), take(self.rows.Y, chosen), weights if np.ptp(self.rows.weights) else None
+
+    def mean(self, results: Sequence[Result], n_outputs: int) -> list[Term]:
+        """The terms that sum to the mean of some members. Those with one output become copies of one cascade."""
+        cascades = [result.cascade for result in results]
+        mix = self.size / len(cascades) * np.eye(self.rows.n_outputs, n_outputs)
+        if self.rows.n_outputs > 1:
+            return [CascadeTerm(self.scaling, cascade, mix) for cascade in cascades]
+        xp = self.rows.backend.xp
+        layers = zip(cascades[0].packages, *(cascade.values for cascade in cascades), strict=True)
+        copies = Cascade(Package(package.constellation, xp.concat(values)) for package, *values in layers)
+        return [CascadeTerm(self.scaling, copies, np.repeat(mix, len(cascades), axis=0))]
+
+
+@dataclass(frozen=True)
+class Converged(Learner):
+    """The next leg of all the members.
+
+    Attributes:
+        problems: One for each part that has anything to gain. There are none before the first leg.
+        results: For each problem, its members' runs so far.
+        position: The number of legs so far.
+    """
+
+    problems: Sequence[_Problem] = ()
+    results: Sequence[Sequence[Result]] = ()
+    position: int = 0
+
+    def promise(self, brief: Brief) -> float:
+        if not self.problems:
+            return _FIRST_PROMISE if _hopeful_parts(brief) else NEVER
+        lag = min(brief.lag_of(name) for name in brief.errors if name.startswith(NAME))
+        legs = self.problems[0].plan.legs
+        reach = legs[self.position - 1].reach
+        if legs[min(self.position, len(legs) - 1)].rows == legs[self.position - 1].rows:
+            reach = max(reach, min(map(_recent_progress, self.results)) ** _LIKE_THIRDS_TO_COME)
+        return lag * reach * _LEAST_GAIN
+
+    def learn(self, brief: Brief) -> Outcome:
+        problems = self.problems or [_problem(brief, number) for number in _hopeful_parts(brief)]
+        n_jobs, jobs = sum(problem.plan.members for problem in problems), []
+        task = with_share_of_memory(brief.task, n_jobs)
+        for place, problem in enumerate(problems):
+            for member in range(problem.plan.members):
+                config = task.with_own_checkpoint(f"{NAME}{problem.number}.{member}.{self.position}").config
+                before = self.results[place][member] if self.results else None
+                jobs.append(partial(_leg_if_any, problem, config, member, self.position, before))
+        finished = iter(run_jobs(task, jobs))
+        results = [[next(finished) for _ in range(problem.plan.members)] for problem in problems]
+        sequel = Converged(problems, results, self.position + 1)
+        has_more = sequel.position < len(problems[0].plan.legs)
+        return Outcome([sequel._candidate(brief)], [sequel] if has_more else [])
+
+    def _candidate(self, brief: Brief) -> Candidate:
+        task, rows = brief.task, brief.training_sets.rows
+
+        def mean_of(fold: int | None) -> tuple[Term, ...]:
+            terms: tuple[Term, ...] = ()
+            for problem, results in zip(self.problems, self.results, strict=True):
+                part, turns = task.parts[problem.number], problem.plan.turns
+                members = results if fold is None else results[fold % turns :: turns]
+                terms += placed(problem.mean(members, part.stop - part.start), part, task.n_outputs)
+            return terms
+
+        versions, predictions = list(map(mean_of, range(rows.n_folds))), np.zeros((len(rows.folds), task.n_outputs))
+        for fold, version in enumerate(versions):
+            held = np.flatnonzero(rows.folds == fold)
+            predictions[held] = task.backend.to_host(rows.values_of(version, held))
+        plan = self.problems[0].plan
+        settings = {"hidden_widths": plan.hidden_widths, "members": plan.members}
+        return Candidate(NAME, mean_of(None), predictions[rows.held], versions, settings, self.results[0][0].history)
+
+
+def _recent_progress(results: Sequence[Result]) -> float:
+    """The members' least held-out error now, over what it was a third of their steps ago."""
+    ratios = []
+    for result in results:
+        losses = [record["validation_loss"] for record in result.history]
+        ratios.append(min(losses) / (min(losses[: 1 + 2 * len(losses) // 3]) + 1e-300))
+    return float(np.mean(ratios)) ** 0.5
+
+
+def _leg_if_any(problem: _Problem, config: Config, member: int, position: int, before: Result | None) -> Result:
+    """Parts with fewer known slopes may have fewer legs."""
+    if before is not None and position >= len(problem.plan.legs):
+        return before
+    return problem.leg(config, member, position, before)
+
+
+def _hopeful_parts(brief: Brief) -> list[int]:
+    if brief.leader is None or not len(brief.training_sets.columns.live):
+        return []
+    errors = brief.least_errors
+    noise = errors if brief.findings is None else np.minimum(brief.findings.noise, errors)
+    is_clean = noise < _MOST_NOISE * min(1.0, brief.task.config.effort) if brief.task.gradients is None else True
+    return np.flatnonzero(is_clean & (errors > _SETTLED)).tolist()
+
+
+def _problem(brief: Brief, number: int) -> _Problem:
+    task, backend, part = brief.task, brief.task.backend, brief.task.parts[number]
+    rows = brief.training_sets.rows.of_part(slice(part.start, min(part.stop, part.start + _MOST_OUTPUTS)))
+    size = float(backend.xp.mean(rows.Y * rows.Y)) ** 0.5 or 1.0
+    scaling, kept_columns = slope_metric(brief, number)
+    slopes, slopes_per_row = slopes_by_inputs(rows, scaling, kept_columns), 0.0
     if slopes is not None:
-        slopes = slopes[:, :n_fitted, :] / size
-        slopes_per_row = int(backend.xp.count_nonzero(~backend.xp.isnan(slopes))) / (slopes.shape[0] * n_fitted)
-
-    plan = plan_for(len(runs.training(0)), len(kept_columns), n_fitted, slopes_per_row, runs.n_folds, config.effort)
-    inputs, rival_loss = scaling.apply(runs.X, backend, "float64"), (rival_error * study.spread / size) ** 2
-    members = Members(replace(runs, Y=leading / size), scaling, inputs, slopes, plan, task, rival_loss)
-    results = members.train(plan.members)
-
-    def mean_of(chosen: slice) -> list[Term]:
-        return [term.remixed(size * np.eye(n_fitted, runs.n_outputs)) for term in members.mean(results[chosen])]
-
-    base = Base(mean_of(slice(None)), lambda fold: mean_of(slice(fold, None, runs.n_folds)))
-    settings = {"hidden_widths": plan.hidden_widths, "members": len(results)}
-    alone, with_spline = study.alone(base, "converged"), finisher.with_spline(base, "converged_and_spline")
-    return (
-        replace(alone, settings=settings, history=results[0].history),
-        replace(with_spline, settings=with_spline.settings | settings, history=results[0].history),
-    )
+        slopes = slopes / size
+        slopes_per_row = int(backend.xp.count_nonzero(~backend.xp.isnan(slopes))) / (slopes.shape[0] * rows.n_outputs)
+    n_rows = len(rows.split(0, rows.n_folds)[0])
+    plan = plan_for(n_rows, len(kept_columns), rows.n_outputs, slopes_per_row, rows.n_folds, task.effort_of_a_part)
+    inputs = scaling.apply(rows.X, backend, "float64")
+    return _Problem(number, replace(rows, Y=rows.Y / size, slopes=slopes), size, scaling, inputs, plan)
 
 
-def _scaling(study: Study) -> tuple[Scaling, np.ndarray]:
-    """The cascades' scaling, and the column behind each of its outputs."""
-    runs, backend, xp = study.runs, study.runs.backend, study.runs.backend.xp
-    columns, geometry = study.columns, study.setting.geometry
-    bent = columns.scaling(geometry, np.eye(len(columns.live)))
-    first = slice(0, min(_METRIC_ROWS, runs.n_learnable))
-    rows = runs.X[first, :]
-    slopes = sum(term.jacobian(rows, "float64") for term in study.spline.terms)
-    if runs.slopes is not None:
-        slopes = xp.where(xp.isnan(runs.slopes[first, ...]), slopes, runs.slopes[first, ...])
-    slopes = backend.take_columns(slopes, columns.live) / _stretches(bent, rows, columns.live, study)
-    factors = backend.to_host(xp.mean(slopes * slopes, axis=(0, 1))) ** (_METRIC_POWER / 2) + 1e-100
-
-    kept = factors >= _LEAST_FACTOR * factors.max()
-    scaling = columns.scaling(geometry, np.diag(factors)[:, kept])
-    features = bent.apply(runs.X[: runs.n_learnable, :], backend, "float64")
-    mean = scaling.mean.copy()
-    mean[columns.live] += backend.to_host(xp.mean(features, axis=0))
-    spread = float(np.sum((backend.to_host(xp.var(features, axis=0)) * factors**2)[kept])) ** 0.5
-    return replace(scaling, mean=mean).mixed(ROW_NORM / spread), columns.live[kept]
-
-
-def _stretches(scaling: Scaling, rows: Array, kept_columns: np.ndarray, study: Study) -> Array:
-    """The derivative (r, 1, outputs) of each of a scaling's outputs by the one column that it depends on."""
-    backend = study.runs.backend
-    ones = backend.xp.ones((rows.shape[0], 1, scaling.n_outputs), dtype=rows.dtype, device=backend.device)
-    return backend.take_columns(scaling.pull_back(rows, ones, backend, "float64"), kept_columns)
-
-
-def _slopes_by_inputs(study: Study, scaling: Scaling, kept_columns: np.ndarray) -> Array | None:
-    runs = study.runs
-    if runs.slopes is None:
-        return None
-    stretches = _stretches(scaling, runs.X[: runs.n_learnable, :], kept_columns, study)
-    return runs.backend.take_columns(runs.slopes, kept_columns) / stretches
+def _continued(before: Result, after: Result) -> Result:
+    """A later leg's result, with the earlier ones' history in front."""
+    last = before.history[-1]
+    counted = [
+        record | {key: record[key] + last[key] for key in ("epoch", "step", "seconds")} for record in after.history
+    ]
+    better = before if before.best_score < after.best_score else after
+    return replace(after, history=before.history + counted, best=better.cascade, best_score=better.best_score)

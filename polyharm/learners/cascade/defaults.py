@@ -13,6 +13,7 @@ from ...backends import Backend
 from ...training.callbacks import EarlyStopping
 from ...training.losses import CrossEntropy, Loss, SquaredHinge, as_loss
 from ..config import Config
+from ..task import launches_dominate
 
 #: The principal axes that wide inputs are reduced to. The later ones are detail in some data and noise in other data,
 #: so a blend also has cascades on the leading ones alone.
@@ -45,11 +46,6 @@ _MOST_COPIES = 256
 _MOST_CLASS_COPIES = 40
 # Rows × copies that a fit may visit, which caps the epochs on large data.
 _ROW_BUDGET = 3_400_000
-
-
-def launches_dominate(backend: Backend) -> bool:
-    """Whether a step's time is in its number of library calls, as on a GPU, so that steps should be few and large."""
-    return backend.call_cost >= 1e7
 
 
 def is_wide(n_rows: int, n_columns: int) -> bool:

@@ -1,6 +1,5 @@
 """Starts one cascade, and trains it on mini-batches."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,24 +15,24 @@ from ...model import Joined, Octahedron
 from ...model.constellation import Constellation
 from ...terms.term import Term
 from ...training import SGD, GaussNewton, Result, State
-from ...training.callbacks import Callback
 from ...training.losses import Loss
 from ...training.optimizer import Optimizer
 from ...training.run.loop import Run
 from ...training.run.validation import validation_scores
 from ...training.schedules import RelativeAlpha
+from ..jobs import stop_if_abandoned
+from ..task import Task
 from . import defaults
-from .small_logits import GAIN, Amplified, with_outputs_times
 from .offset_loss import OnTop, with_fixed_sums
 from .scalings import Sample, candidate_scalings
+from .small_logits import GAIN, Amplified, with_outputs_times
 from .starting import points_from, starting_cascade
-from ..task import Task
-from .trained import Start, Trained
+from .trained import Start, Trained, Unfinished
 
 
 @dataclass(frozen=True)
-class MiniBatches:
-    """The stages of one cascade's training. After Ctrl-C, each returns its run so far, marked as interrupted.
+class Member:
+    """The stages of one cascade's training. Ctrl-C raises `Unfinished`, with the run so far.
 
     Attributes:
         task: What to fit.
@@ -41,7 +40,7 @@ class MiniBatches:
         validation: The rows to steer by.
         fixed: Terms that the cascade adds to. With any, it starts at zero.
         incremental: Whether this is one pass of `partial_fit`, with more rows to come.
-        callbacks: Called after each epoch.
+        fold: The fold that `validation` is.
     """
 
     task: Task
@@ -49,7 +48,7 @@ class MiniBatches:
     validation: Dataset | None
     fixed: tuple[Term, ...] = ()
     incremental: bool = False
-    callbacks: Sequence[Callback] = ()
+    fold: int = 0
 
     @cached_property
     def sample(self) -> Sample:
@@ -69,7 +68,7 @@ class MiniBatches:
         ratio = defaults.CORRECTING_RATIO if self.fixed else defaults.FIRST_RATIO
         return Start(scaling, loss, ratio, defaults.PROJECTED_ROW_NORM if scaling.projects else defaults.ROW_NORM)
 
-    def with_loss(self, loss: Loss) -> "MiniBatches":
+    def with_loss(self, loss: Loss) -> "Member":
         """These stages under another loss, with the targets that it takes."""
         if loss == self.task.targets.loss:
             return self
@@ -177,7 +176,7 @@ class MiniBatches:
             dropout=settings.dropout,
             recover=True,
             early_stopping=defaults.stopping(source.steps, batch_size, config) if held else None,
-            callbacks=self.callbacks,
+            callbacks=[stop_if_abandoned],
             processes=self.training.processes,
             progress=config.verbose,
             **budget,
@@ -191,4 +190,7 @@ class MiniBatches:
                 raise
             # A pilot, or one member of a blend, is judged by held-out rows like any other, and others can stand in.
             result = replace(start, latest=error.cascade, average=None)
-        return Trained(scaling, with_outputs_times(result, GAIN) if amplifies else result, optimizer, settings)
+        trained = Trained(scaling, with_outputs_times(result, GAIN) if amplifies else result, optimizer, settings)
+        if trained.interrupted:
+            raise Unfinished(trained, self.fold)
+        return trained

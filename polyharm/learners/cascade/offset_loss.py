@@ -8,6 +8,7 @@ import numpy as np
 
 from ...backends import Array
 from ...data.dataset import Dataset
+from ...data.encoders import unchanged
 from ...data.splits import Folds
 from ...terms.term import Term, summed
 from ...training.losses import Loss, LossTerms
@@ -35,7 +36,7 @@ def with_fixed_sums(data: Dataset, fixed: Sequence[Term], dtype: str) -> Dataset
     width = max(data.X.shape[1], 1024)
     pairs = zip(everything.pieces(data.X, width), everything.pieces(data.y, width), strict=True)
     parts = [[backend.asarray(data.encode(y), dtype), summed(fixed, X, dtype)] for X, y in pairs]
-    return replace(data, y=backend.xp.concat([backend.xp.concat(part, axis=1) for part in parts]), encode=_unchanged)
+    return replace(data, y=backend.xp.concat([backend.xp.concat(part, axis=1) for part in parts]), encode=unchanged)
 
 
 def shrunk(trained: Trained, fixed: Sequence[Term], folds: Folds) -> Trained:
@@ -49,7 +50,3 @@ def shrunk(trained: Trained, fixed: Sequence[Term], folds: Folds) -> Trained:
     likelihoods = (losses.min() / losses) ** (folds.n_held / 2)
     share = folds.agreed(float(np.average(_SHARES, weights=likelihoods)))
     return replace(trained, result=with_outputs_times(trained.result, share))
-
-
-def _unchanged(targets: Array) -> Array:
-    return targets

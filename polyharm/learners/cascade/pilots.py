@@ -5,7 +5,6 @@ cascade's points are then placed in the metric of the inputs that matter.
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +13,9 @@ from ...data.targets import usual_scale
 from ...features import fit_scaling
 from ...features.steps import find_steps, with_steps
 from ...uncertainty.probabilities import fit_logits
+from ..jobs import run_jobs
 from . import defaults
-from .member import MiniBatches
-from ...estimators.fitting.side_by_side import SideBySide
+from .member import Member
 from .trained import Start, Trained
 
 _RELEVANCE_ROWS = 2000
@@ -26,76 +25,63 @@ _STEP_WEIGHT = 0.35
 _LEAST_EFFORT_FOR_VARIANTS = 0.5
 
 
-class Findings(NamedTuple):
-    """What the pilots chose, and their runs. After Ctrl-C there is no choice."""
-
-    start: Start | None
-    pilots: list[Trained]
-
-
-def explore(stages: MiniBatches, folds: Folds) -> Findings:
-    """Run the pilots. The `stages` are those of the only one of the `folds`."""
-    scalings = stages.scalings()
-    first = stages.first_guess(scalings[0])
-    if not stages.validation or first.scaling.projects:
-        return Findings(first, [])
-    pilots = _Pilots(stages, folds)
-    try:
-        best = pilots.best_of([first._replace(scaling=scaling) for scaling in scalings])
-        best = pilots.best_of(_variants(stages, best))
-    except KeyboardInterrupt:
-        return Findings(None, pilots.runs)
-    stages = stages.with_loss(best.loss)
-    ratio = defaults.ratio_for(best.result.best_score / _trivial_loss(stages), stages.task.n_outputs)
-    scaling = best.scaling if stages.task.config.scaling == "none" else best.scaling.mixed(_relevance(stages, best))
-    return Findings(Start(scaling, best.loss, ratio, first.norm), pilots.runs)
+def explore(member: Member, folds: Folds) -> Start:
+    """What the pilots choose. The member is that of the only one of the `folds`."""
+    scalings = member.scalings()
+    first = member.first_guess(scalings[0])
+    if not member.validation or first.scaling.projects:
+        return first
+    pilots = _Pilots(member, folds)
+    best = pilots.best_of([first._replace(scaling=scaling) for scaling in scalings])
+    best = pilots.best_of(_variants(member, best))
+    member = member.with_loss(best.loss)
+    ratio = defaults.ratio_for(best.result.best_score / _trivial_loss(member), member.task.n_outputs)
+    scaling = best.scaling if member.task.config.scaling == "none" else best.scaling.mixed(_relevance(member, best))
+    return Start(scaling, best.loss, ratio, first.norm)
 
 
 class _Pilots:
-    def __init__(self, stages: MiniBatches, folds: Folds) -> None:
-        self._stages, self._folds = stages, folds
+    def __init__(self, member: Member, folds: Folds) -> None:
+        self._member, self._folds = member, folds
         self.runs: list[Trained] = []
         self._scores: list[float] = []
 
     def best_of(self, starts: list[Start]) -> Trained:
         """Run more pilots, and return the best of all so far."""
-        if starts:
-            batch = SideBySide([(self._stages, partial(MiniBatches.pilot, start=start)) for start in starts])
-            self.runs += batch.in_order()
-            if batch.interrupted:
-                raise KeyboardInterrupt
-            self._scores += map(self._score, batch.in_order())
+        runs = run_jobs(self._member.task, [partial(self._member.pilot, start) for start in starts])
+        self.runs += runs
+        self._scores += map(self._score, runs)
         return self.runs[self._folds.agreed(int(np.argmin(self._scores)))]
 
     def _score(self, pilot: Trained) -> float:
         """Losses of different kinds are compared by the log loss after calibration."""
         score, term = pilot.result.best_score, pilot.term
-        if _chooses_loss(self._stages):
+        if _chooses_loss(self._member):
             outputs = self._folds.predictions(lambda _, rows: term.outputs(rows, term.dtype))
             score = fit_logits([outputs * usual_scale(pilot.loss)], self._folds).loss
         return score * defaults.ramp_margin(len(pilot.scaling.ramp_columns))
 
 
-def _chooses_loss(stages: MiniBatches) -> bool:
-    return stages.task.targets.classes is not None and stages.task.config.loss is None
+def _chooses_loss(member: Member) -> bool:
+    return member.task.targets.classes is not None and member.task.config.loss is None
 
 
-def _variants(stages: MiniBatches, best: Trained) -> list[Start]:
+def _variants(member: Member, best: Trained) -> list[Start]:
     """The best pilot's start with sharp ramps where its errors jump, and with another loss."""
-    if stages.task.config.effort < _LEAST_EFFORT_FOR_VARIANTS:
+    if member.task.config.effort < _LEAST_EFFORT_FOR_VARIANTS:
         return []
-    start = stages.first_guess(best.scaling)
+    start = member.first_guess(best.scaling)
     variants = []
-    if stages.task.config.scaling in (None, "ramps"):
-        variants += _with_steps(stages, best, start)
-    if _chooses_loss(stages):
+    if member.task.config.scaling in (None, "ramps"):
+        variants += _with_steps(member, best, start)
+    if _chooses_loss(member):
         variants.append((variants[0] if variants else start)._replace(loss=defaults.OTHER_CLASS_LOSS))
     return variants
 
 
-def _with_steps(stages: MiniBatches, pilot: Trained, start: Start) -> list[Start]:
-    backend, data, config, term = stages.task.backend, stages.training, stages.task.config, pilot.term
-    quantiles = fit_scaling.column_quantiles(backend, stages.sample.rows)
+def _with_steps(member: Member, pilot: Trained, start: Start) -> list[Start]:
+    backend, data, config, term = member.task.backend, member.training, member.task.config, pilot.term
+    quantiles = fit_scaling.column_quantiles(backend, member.sample.rows)
     columns = np.flatnonzero(np.count_nonzero(np.diff(quantiles, axis=0), axis=0) > 1)
     if not 0 < len(columns) <= _MOST_STEP_COLUMNS:
         return []
@@ -108,22 +94,22 @@ def _with_steps(stages: MiniBatches, pilot: Trained, start: Start) -> list[Start
         return []
     # The pilot's factor for a column is the unit that its ramps' factors are in.
     scaling = with_steps(start.scaling, steps, _STEP_WEIGHT * float(start.scaling.mix[0]))
-    return [start._replace(scaling=fit_scaling.centred(scaling, backend, stages.sample.rows, config.dtype)[0])]
+    return [start._replace(scaling=fit_scaling.centred(scaling, backend, member.sample.rows, config.dtype)[0])]
 
 
-def _trivial_loss(stages: MiniBatches) -> float:
+def _trivial_loss(member: Member) -> float:
     """The loss of the best constant, roughly."""
-    xp, targets = stages.task.backend.xp, stages.sample.targets
-    constant = xp.zeros_like(targets) + stages.task.targets.constant_for(xp, xp.mean(targets, axis=0))
-    return float(xp.sum(stages.task.targets.loss.evaluate(xp, constant, targets).value)) / targets.shape[0] + 1e-12
+    xp, targets = member.task.backend.xp, member.sample.targets
+    constant = xp.zeros_like(targets) + member.task.targets.constant_for(xp, xp.mean(targets, axis=0))
+    return float(xp.sum(member.task.targets.loss.evaluate(xp, constant, targets).value)) / targets.shape[0] + 1e-12
 
 
-def _relevance(stages: MiniBatches, pilot: Trained) -> np.ndarray:
+def _relevance(member: Member, pilot: Trained) -> np.ndarray:
     """A factor for each of the pilot's inputs: the root mean square of its outputs' gradient by it."""
-    backend, cascade, rows = stages.task.backend, pilot.result.cascade, stages.sample.rows
+    backend, cascade, rows = member.task.backend, pilot.result.cascade, member.sample.rows
     rows = rows[: min(_RELEVANCE_ROWS, rows.shape[0]), :]
     outputs, pullback = cascade.vjp(pilot.scaling.apply(rows, backend, cascade.dtype))
     # Random signs sum the outputs' squared gradients, on average, in one pass.
-    gradients = pullback(np.random.default_rng(stages.task.config.seed).choice([-1.0, 1.0], outputs.shape))
+    gradients = pullback(np.random.default_rng(member.task.config.seed).choice([-1.0, 1.0], outputs.shape))
     squares = backend.to_host(backend.xp.mean(gradients * gradients, axis=0)).astype(np.float64)
     return np.sqrt(squares / (squares.mean() + 1e-300) + 1e-3)

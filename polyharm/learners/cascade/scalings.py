@@ -10,8 +10,8 @@ from ...data.dataset import Dataset
 from ...features import fit_scaling
 from ...features.projection import principal_axes
 from ...features.scaling import Scaling
-from . import defaults
 from ..config import Config
+from . import defaults
 
 
 class Sample(NamedTuple):

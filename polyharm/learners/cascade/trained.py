@@ -1,9 +1,10 @@
 """A cascade's run on mini-batches, and what it started from."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ...errors import TrainingInterrupted
 from ...features.scaling import Scaling
 from ...model import Joined, Points
 from ...terms.terms import CascadeTerm
@@ -79,11 +80,22 @@ class Trained:
         }
 
 
-def best_so_far(runs: Iterable[Trained]) -> Trained:
-    """After Ctrl-C, the run with the best validation score under the last one's loss, marked as interrupted."""
-    runs = list(runs)
-    if not runs:
-        raise KeyboardInterrupt
-    scored = [run for run in runs if run.result.best is not None] or runs
-    best = min((run for run in scored if run.loss == scored[-1].loss), key=lambda run: run.result.best_score)
-    return replace(best, result=replace(best.result, stopped="interrupted"))
+class Unfinished(TrainingInterrupted):
+    """Ctrl-C stopped a cascade's training.
+
+    Attributes:
+        run: The run so far.
+        fold: The fold that it held out.
+    """
+
+    def __init__(self, run: Trained, fold: int) -> None:
+        super().__init__(run.result)
+        self.run, self.fold = run, fold
+
+
+def until_ctrl_c(train: Callable[..., Trained], *arguments: Any) -> Trained:
+    """The run that `train` gives, or the one that Ctrl-C left."""
+    try:
+        return train(*arguments)
+    except Unfinished as unfinished:
+        return unfinished.run

@@ -1,5 +1,5 @@
 """Cross-validated linear models: the least that a default fit must match."""
 
-from .learner import linear_candidate, usual_sample_size
+from .learner import Linear
 
-__all__ = ["linear_candidate", "usual_sample_size"]
+__all__ = ["Linear"]

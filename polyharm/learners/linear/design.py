@@ -14,6 +14,8 @@ from ...features.scaling import Scaling
 
 # Axes with less than this share of the largest variance are rounding.
 _LEAST_VARIANCE = 1e-14
+# This close to 0, asinh is a straight line.
+_STRAIGHT = 1e-8
 
 
 class Rows(NamedTuple):
@@ -126,12 +128,20 @@ class Design:
         return backend.to_host(backend.take_columns(errors, tested)).T, testing.sum(axis=0)[tested]
 
 
-def standard_scaling(rows: Rows, backend: Backend) -> Scaling:
-    """The linear scaling that gives each column a mean of 0 and a spread of 1, or makes it 0 if it is constant."""
+def standard_scaling(rows: Rows, unused: np.ndarray, backend: Backend) -> Scaling:
+    """The scaling that gives each column a mean of 0 and a spread of 1, or makes it 0 if it is constant or `unused`.
+
+    It is straight, but for a column whose spread comes from one or two far rows. Later rows may lie far further out,
+    and a slope that so few rows bear out must not follow them there.
+    """
     xp, X = backend.xp, backend.asarray(rows.X, "float64")
     shares = backend.asarray(rows.training[-1:] / rows.training[-1].sum(), "float64")
     centre = shares @ X
     spread = np.sqrt(backend.to_host(shares @ xp.square(X - centre))[0])
     least, greatest = backend.to_host(xp.min(X, axis=0)), backend.to_host(xp.max(X, axis=0))
-    varies = fit_scaling.real_ranges(least, greatest, rows.X) > 0
-    return Scaling.linear(backend.to_host(centre)[0], fit_scaling.reciprocal(spread * varies))
+    varies = (fit_scaling.real_ranges(least, greatest, rows.X) > 0) & ~unused
+    centre, unit = backend.to_host(centre)[0], fit_scaling.reciprocal(spread * varies)
+    farthest = np.maximum(greatest - centre, centre - least) * unit
+    leverage = np.minimum(farthest**2 / X.shape[0], 1)
+    bend = np.maximum(leverage**2 * fit_scaling.reciprocal(farthest), _STRAIGHT)
+    return Scaling.of_columns(centre, bend * unit, 1 / bend, squash=True)

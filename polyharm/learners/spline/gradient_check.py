@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from .kriging import Study
+from .kriging import Kriging
 
 _CHECKED_ROWS, _LEAST_KNOWN = 500, 5
 # Values that the spline can't predict better than this say nothing about slopes.
@@ -16,9 +16,9 @@ _LEAST_EFFECT, _UNMISSABLE_EFFECT = 1.5, 40.0
 _MOST_RATIO = 3.0
 
 
-def warn_of_disagreements(studies: list[Study], names: np.ndarray | None) -> None:
+def warn_of_disagreements(krigings: list[Kriging], names: np.ndarray | None) -> None:
     """Warn of each column whose gradients disagree badly with the values, for any output."""
-    factors = {column: factor for study in studies for column, factor in _disagreements(study).items()}
+    factors = {column: factor for kriging in krigings for column, factor in _disagreements(kriging).items()}
     for column, factor in sorted(factors.items()):
         warnings.warn(
             f"The gradients in column {column if names is None else names[column]!r} disagree with y, whose slopes "
@@ -27,13 +27,13 @@ def warn_of_disagreements(studies: list[Study], names: np.ndarray | None) -> Non
         )
 
 
-def _disagreements(study: Study) -> dict[int, float]:
+def _disagreements(kriging: Kriging) -> dict[int, float]:
     """The columns whose gradients disagree badly with the values, each with the factor that would reconcile them."""
-    runs, backend = study.runs, study.runs.backend
-    if runs.slopes is None or study.error > _MOST_ERROR:
+    runs, backend = kriging.rows, kriging.rows.backend
+    if runs.slopes is None or kriging.error > _MOST_ERROR:
         return {}
     first = slice(0, min(_CHECKED_ROWS, runs.n_learnable))
-    implied = sum(term.jacobian(runs.X[first, :], "float64") for term in study.spline.terms)
+    implied = sum(term.jacobian(runs.X[first, :], "float64") for term in kriging.candidate.terms)
     given, xp = runs.slopes[first, ...], backend.xp
     known = ~xp.isnan(given)
     given, implied = (xp.where(known, slopes, xp.zeros_like(slopes)) for slopes in (given, implied))
@@ -44,7 +44,7 @@ def _disagreements(study: Study) -> dict[int, float]:
     ratios = crossed / (given_squares + 1e-300)
     cosines = crossed / np.sqrt(given_squares * implied_squares + 1e-300)
     # How far each kind of slope would move the targets over a column's range, in the spline's errors.
-    unit = 2 * study.columns.reach / (study.loss(study.spline) ** 0.5 + 1e-6 * study.spread)
+    unit = 2 * kriging.columns.reach / ((kriging.error + 1e-6) * runs.spread)
     given_effect, implied_effect = (
         unit * np.sqrt(squares / rows_known) for squares in (given_squares, implied_squares)
     )
@@ -55,4 +55,4 @@ def _disagreements(study: Study) -> dict[int, float]:
     # A spline of few runs flattens slopes, and misses faint columns altogether.
     too_large = given_effect > _MOST_RATIO * implied_effect + _UNMISSABLE_EFFECT
     wrong = (opposed | too_small | too_large) & (rows_known >= _LEAST_KNOWN)
-    return {int(column): float(ratios[column]) for column in study.columns.live if wrong[column]}
+    return {int(column): float(ratios[column]) for column in kriging.columns.live if wrong[column]}

@@ -5,14 +5,14 @@ import numpy as np
 from ...backends import Array
 from ...terms.affine import Affine
 from ...terms.terms import LinearTerm
-from ..training_set import Runs
+from ..training_set import TrainingSet
 from ..unit_columns import UnitColumns
 
 # A slope is kept if it is this many standard errors from zero. The spline would have to undo a spurious one.
 _SIGNIFICANT = 3.0
 
 
-def fit_trend(runs: Runs, columns: UnitColumns, wanted: np.ndarray, rows: np.ndarray) -> LinearTerm:
+def fit_trend(runs: TrainingSet, columns: UnitColumns, wanted: np.ndarray, rows: np.ndarray) -> LinearTerm:
     """The least-squares plane through some `rows`, along those `wanted` live columns that have a clear slope."""
     backend, xp = runs.backend, runs.backend.xp
     inputs = columns.linear.apply(backend.take_rows(runs.X, rows), backend, "float64")

@@ -1,5 +1,5 @@
-"""Soft trees on what the members leave, for the thresholds and exact values that a cascade smooths over."""
+"""Soft trees on what another model leaves, for the thresholds and exact values that it smooths over."""
 
-from .learner import with_trees
+from .learner import Trees
 
-__all__ = ["with_trees"]
+__all__ = ["Trees"]

@@ -1,5 +1,6 @@
-"""Encodes a category of many levels by each level's number of rows and mean target.
+"""Encodes a category of many levels by each level's number of rows, and its effect on the targets.
 
+An effect is the level's mean of what the other columns leave, drawn towards 0, as in ridge regression on indicators.
 No row's encoding has seen its own target: a row that is trained on gets the statistics of the other folds.
 scikit-learn's TargetEncoder takes no weights, and can't add up the rows of several processes.
 """
@@ -7,19 +8,25 @@ scikit-learn's TargetEncoder takes no weights, and can't add up the rows of seve
 from dataclasses import dataclass, replace
 
 import numpy as np
+from sklearn.linear_model import Ridge
 
+from ..backends import spans
 from ..backends.placement import on_host
 from ..features.columns import Columns, EncodedRows
 from ..features.columns.encoding import FEATURE_KINDS, Encoding, Feature
 from ..features.columns.learning import MOST_INDICATORS
+from ..features.fit_scaling import reciprocal
 from .dataset import Dataset
 
 _FOLDS = 10
-_MOST_TARGETS = 8
+_MOST_TARGETS = 16
+# The categories take turns to learn what the others leave, so many times.
+_SWEEPS = 4
+_SLOPE_ROWS, _CHUNK_ELEMENTS = 4000, 2**18
 # An unseen level gets the count that this share of the rows lie below, so the model has met it.
 _RAREST_SHARE = 0.05
 # A level's mean is drawn towards the overall mean as if by this many rows.
-_LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 1.0, 1000.0
+_LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 0.2, 1000.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +84,13 @@ def _encoded(columns: Columns, values: np.ndarray, folds: np.ndarray, seen: Data
     assert encoding is not None
     is_lookup, fills = encoding.is_of_kind("lookup"), encoding.fills.copy()
     weights, targets = _weights_and_targets(seen)
+    owners_of_effects = list(dict.fromkeys(encoding.owners[is_lookup].tolist()))
+    own_targets = _what_the_others_leave(columns, owners_of_effects, values, seen, weights, targets)
 
     table, by_row, start = [], [], 0
-    for owner in dict.fromkeys(encoding.owners[is_lookup].tolist()):
+    for owner, left in zip(owners_of_effects, own_targets, strict=True):
         n_levels = len(columns.kinds[owner].levels)
-        of_levels, of_rows = _level_statistics(values[:, owner], n_levels, folds, seen, weights, targets)
+        of_levels, of_rows = _level_statistics(values[:, owner], n_levels, folds, seen, weights, left)
         by_row.append(of_rows)
 
         # After a warm start, a level keeps what it had if that came from more rows.
@@ -102,6 +111,49 @@ def _encoded(columns: Columns, values: np.ndarray, folds: np.ndarray, seen: Data
     return replace(encoding, fills=fills, table=np.concat(table)), matrix
 
 
+def _what_the_others_leave(
+    columns: Columns, owners: list[int], values: np.ndarray, seen: Dataset, weights: np.ndarray, targets: np.ndarray
+) -> list[np.ndarray]:
+    """For each of the categories `owners`: the targets less the other columns' parts in an additive model."""
+    used = values if seen.rows is None else values[seen.rows]
+    parts, residuals = [np.zeros_like(targets) for _ in owners], targets
+    for sweep in range(_SWEEPS):
+        for position, owner in enumerate(owners):
+            left, n_levels = residuals + parts[position], len(columns.kinds[owner].levels)
+            parts[position] = _effects_at_rows(used[:, owner], n_levels, seen, weights, left)
+            residuals = left - parts[position]
+        if sweep == 0:
+            residuals = residuals - _linear_part(columns, owners, used, seen, weights, residuals)
+    return [residuals + part for part in parts]
+
+
+def _effects_at_rows(
+    values: np.ndarray, n_levels: int, seen: Dataset, weights: np.ndarray, targets: np.ndarray
+) -> np.ndarray:
+    is_listed, levels = ~np.isnan(values), np.nan_to_num(values).astype(np.int64)
+    weights = weights * is_listed
+    totals = seen.total(_sums(levels, n_levels, weights, targets))
+    effects = _statistics(totals, _prior_rows(totals, seen.total(weights @ targets**2)))[:, 1:]
+    return effects[levels] * is_listed[:, None]
+
+
+def _linear_part(
+    columns: Columns, owners: list[int], values: np.ndarray, seen: Dataset, weights: np.ndarray, targets: np.ndarray
+) -> np.ndarray:
+    """What ridge regression on the other columns' features explains of the targets."""
+    assert columns.encoding is not None
+    features = [feature for feature in columns.encoding.features if feature.owner not in owners]
+    if not features:
+        return np.zeros_like(targets)
+    encoding, some = Encoding.of(features), seen.sample_positions(_SLOPE_ROWS, np.random.default_rng(0))
+    X, y, w = (seen.joined(part) for part in (encoding.apply(values[some]), targets[some], weights[some]))
+    centre, spread = np.average(X, axis=0, weights=w), X.std(axis=0)
+    units = reciprocal(spread * (np.ptp(X, axis=0) > 0))
+    slopes = Ridge(alpha=len(features)).fit((X - centre) * units, y, w).coef_.reshape(y.shape[1], -1).T
+    pieces = spans(len(values), max(1, _CHUNK_ELEMENTS // len(features)))
+    return np.concat([(encoding.apply(values[span]) - centre) * units @ slopes for span in pieces])
+
+
 def _level_statistics(
     values: np.ndarray, n_levels: int, folds: np.ndarray, seen: Dataset, weights: np.ndarray, targets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -109,7 +161,8 @@ def _level_statistics(
     used = np.arange(len(values)) if seen.rows is None else seen.rows
     is_listed = ~np.isnan(values)
     levels, weights = np.nan_to_num(values).astype(np.int64), weights * is_listed[used]
-    sums = seen.total(_sums(levels[used], folds[used], n_levels, weights, targets))
+    sums = seen.total(_sums(folds[used] * n_levels + levels[used], _FOLDS * n_levels, weights, targets))
+    sums = sums.reshape(_FOLDS, n_levels, -1)
     totals = sums.sum(axis=0)
     prior_rows = _prior_rows(totals, seen.total(weights @ targets**2))
 
@@ -119,7 +172,7 @@ def _level_statistics(
 
 
 def _weights_and_targets(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """For the rows in use, on the host: their weights (r,), and their centred targets (r, at most 8)."""
+    """For the rows in use, on the host: their weights (r,), and their centred targets (r, at most 16)."""
     targets = np.concat([_few(on_host(data.encode(piece))) for piece in data.pieces(data.y, width=1024)])
     weights = np.ones(len(data)) if data.weights is None else on_host(data.take(data.weights))
     return weights, targets - data.total(weights @ targets) / data.total(weights.sum())
@@ -132,11 +185,9 @@ def _few(targets: np.ndarray) -> np.ndarray:
     return targets @ np.random.default_rng(0).standard_normal((targets.shape[1], _MOST_TARGETS))
 
 
-def _sums(levels: np.ndarray, folds: np.ndarray, n_levels: int, weights: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """(folds, levels, 1 + targets): the sums of the weights, and of the weighted targets."""
-    cells, size = folds * n_levels + levels, _FOLDS * n_levels
-    sums = np.stack([np.bincount(cells, part, size) for part in (weights, *(weights * targets.T))], axis=1)
-    return sums.reshape(_FOLDS, n_levels, -1)
+def _sums(cells: np.ndarray, n_cells: int, weights: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """(cells, 1 + targets): the sums of the weights, and of the weighted targets."""
+    return np.stack([np.bincount(cells, part, n_cells) for part in (weights, *(weights * targets.T))], axis=1)
 
 
 def _prior_rows(totals: np.ndarray, squares: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import polyharm as ph
-from polyharm.data import target_means
+from polyharm.data import level_effects
 from polyharm.data.dataset import Dataset
 from polyharm.features.columns import learn_columns
 from polyharm.training.processes import ALONE
@@ -29,7 +29,7 @@ def encoded(table, y, processes=ALONE):
     """The columns and the rows that a fit would start from."""
     columns, matrix = learn_columns(table, NUMPY, processes, more_to_come=False)
     data = Dataset(columns.matrix(matrix.rows), y[:, None], None, NUMPY, processes, lambda rows: rows)
-    return target_means.out_of_fold(target_means.with_lookups(columns, 1), data, np.arange(len(y)))
+    return level_effects.out_of_fold(level_effects.with_lookups(columns, 1), data, np.arange(len(y)))
 
 
 def test_a_model_learns_hundreds_of_levels_and_keeps_them_when_saved(tmp_path):
@@ -80,7 +80,7 @@ def test_held_out_targets_reach_no_encoding():
     is_held, matrices = np.arange(600) % 5 == 0, []
     for targets in y, np.where(is_held, 9.0, y):
         _, data = encoded(table, targets)
-        matrices.append([part.take(part.X) for part in target_means.apart(data.subset(~is_held), data.subset(is_held))])
+        matrices.append([part.take(part.X) for part in level_effects.apart(data.subset(~is_held), data.subset(is_held))])
     for first, second in zip(*matrices, strict=True):
         np.testing.assert_array_equal(first, second)
 

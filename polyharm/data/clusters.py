@@ -1,0 +1,71 @@
+"""Rows that lie along lines or in clumps, so that a held-out one would be far easier than a query between them.
+
+A table's new rows are like its old ones, clusters included, while a map's or a simulator's fall between. A fit must
+be sound for both. So half of the clusters are held out whole, and the rows of the others one by one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..backends.placement import on_host
+from ..features.columns import Columns
+from ..splines.clusters import query_like_groups
+from .dataset import Dataset
+from .grouping import MOST_COPIES, RowKeys
+from .hashes import HASH_RANGE, scrambled
+
+# Beyond this many numbers, the search would take longer than it is worth.
+_MOST_NUMBERS = 2**20
+# Rows within this share of each column's range are copies of one row, and always stay together.
+_NEGLIGIBLE_EXTENT = 1e-4
+# Random rows form a few small clusters by chance. Under this share of the rows in clusters, there are none.
+_LEAST_CLUSTERED = 0.25
+
+
+class Clusters(NamedTuple):
+    """For each row in use, on the host.
+
+    Attributes:
+        numbers: Its cluster's.
+        is_whole: Whether that is held out whole, so that the row stands for a query between the rows.
+        is_copy: Whether its cluster is one row, given several times with negligible differences.
+        keys: The rows' keys, with such a cluster as one group.
+    """
+
+    numbers: np.ndarray
+    is_whole: np.ndarray
+    is_copy: np.ndarray
+    keys: RowKeys
+
+    @classmethod
+    def of(cls, data: Dataset, columns: Columns, keys: RowKeys) -> "Clusters | None":
+        """The clusters in the columns that are numbers, if there are any."""
+        if data.processes.size > 1 or len(data) * columns.width > _MOST_NUMBERS:
+            return None
+        points = _unit_points(data, columns)
+        if not points.shape[1]:
+            return None
+        numbers = query_like_groups(points)
+        sizes = np.bincount(numbers)
+        if np.mean(sizes[numbers] > 1) < _LEAST_CLUSTERED:
+            return None
+
+        least_keys, extents = np.full(len(sizes), HASH_RANGE), np.zeros(len(sizes))
+        np.minimum.at(least_keys, numbers, keys.group)
+        firsts = np.unique(numbers, return_index=True)[1]
+        np.maximum.at(extents, numbers, np.abs(points - points[firsts[numbers]]).max(axis=1))
+        cluster_keys = scrambled(least_keys)
+        are_copies = (extents > 0) & (extents < _NEGLIGIBLE_EXTENT) & (sizes <= MOST_COPIES)
+        is_whole = ((np.argsort(np.argsort(cluster_keys)) % 2 == 0) | are_copies)[numbers]
+        group = np.where(is_whole, scrambled(cluster_keys)[numbers], keys.group)
+        return cls(numbers, is_whole, are_copies[numbers], keys._replace(group=group))
+
+
+def _unit_points(data: Dataset, columns: Columns) -> np.ndarray:
+    """The columns along which a query can fall between the rows, each with a range of 1."""
+    measured = columns.slope_columns[columns.slope_columns >= 0]
+    points = np.concat([on_host(piece)[:, measured] for piece in data.pieces(data.X)]).astype(np.float64)
+    least, greatest = points.min(axis=0), points.max(axis=0)
+    has_inside = np.any((points > least) & (points < greatest), axis=0)
+    return (points - least)[:, has_inside] / (greatest - least)[has_inside]

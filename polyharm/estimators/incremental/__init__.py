@@ -1,0 +1,1 @@
+"""Going on from a fitted model: warm starts and `partial_fit`."""

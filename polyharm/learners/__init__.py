@@ -1,0 +1,1 @@
+"""The ways of fitting. Each offers candidates, and knows nothing of the others."""

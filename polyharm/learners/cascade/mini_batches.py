@@ -1,0 +1,175 @@
+"""The mini-batch learner: the mean of one cascade for each fold. Each of those is a member."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import cycle
+
+import numpy as np
+
+from ...data.splits import Folds
+from ...data.targets import usual_scale
+from ...training import SGD
+from ..candidate import Candidate
+from ..jobs import run_jobs, with_share_of_memory
+from ..learner import NEVER, Brief, Learner, Outcome
+from ..scores import relative_errors
+from ..task import Task
+from . import defaults
+from .member import Member
+from .pilots import explore
+from .trained import Start, Trained
+
+# Below this noise, over the targets' spread, mini-batches stall far above what convergence reaches.
+_LEAST_NOISE = 0.05
+_PROMISE = 0.5
+# Members may reach this share of their pilot's error.
+_REACH_OF_A_PILOT = 0.6
+# On fewer held-out rows, a member's best epoch is a fluke that would flatter it, so its last one is used.
+_LEAST_ROWS_TO_PICK = 40
+# One fold's pilots learn which inputs matter from rows that the others hold out. On few rows, or few for each column,
+# that would flatter the others, so each runs its own.
+_FEW_ROWS, _ROWS_PER_COLUMN = 600, 5
+
+
+@dataclass(frozen=True)
+class MiniBatches(Learner):
+    """Cascades of the columns, or of their principal axes if those keep what matters of very many."""
+
+    def promise(self, brief: Brief) -> float:
+        if brief.findings is not None and brief.findings.noise.max() < _LEAST_NOISE:
+            return NEVER
+        return _PROMISE
+
+    def learn(self, brief: Brief) -> Outcome:
+        candidate = members_mean("mini_batches", brief.task, brief.folds)
+        if not candidate.settings["projection"]:
+            return Outcome([candidate])
+        # Axes have no thresholds for another learner to find, and may have lost a column that acts alone.
+        return Outcome([replace(candidate, versions=())], [_OnLeadingAxes(), _OnColumns()])
+
+
+@dataclass(frozen=True)
+class _OnLeadingAxes(Learner):
+    """The later axes are detail in some data and noise in other data, so the blend gets cascades without them too."""
+
+    def promise(self, brief: Brief) -> float:
+        return _PROMISE if defaults.tries_leading_axes(brief.task.config) else NEVER
+
+    def learn(self, brief: Brief) -> Outcome:
+        task = brief.task.with_own_checkpoint("leading")
+        task = task.with_config(projection=defaults.LEADING_AXES, seed=task.config.seed + brief.folds.n_folds)
+        return Outcome([replace(members_mean("mini_batches_on_leading_axes", task, brief.folds), versions=())])
+
+
+@dataclass(frozen=True)
+class _OnColumns(Learner):
+    """Cascades of very many columns are costly, so one pilot goes first."""
+
+    pilot_errors: np.ndarray | None = None
+
+    def promise(self, brief: Brief) -> float:
+        if self.pilot_errors is None:
+            return _PROMISE
+        return _REACH_OF_A_PILOT * float(np.min(self.pilot_errors / brief.least_errors))
+
+    def learn(self, brief: Brief) -> Outcome:
+        task = brief.task.with_own_checkpoint("columns").with_config(may_project=False)
+        if self.pilot_errors is not None:
+            return Outcome([members_mean("mini_batches_on_columns", task, brief.folds)])
+        folds = brief.folds.only(0)
+        member = _member(task.with_config(effort=task.config.effort / 4), folds, 0)
+        pilot = member.pilot(member.first_guess())
+        errors = relative_errors(task, folds, _held_out([pilot], task, folds))
+        return Outcome(sequels=[_OnColumns(errors)])
+
+
+# Wide octahedra are nearly quadratic until their values have grown, which takes depth and very many cheap steps.
+_WIDTHS, _RATE, _BATCH_SIZE, _STEPS = (64, 64, 64, 64), 0.03, 128, 13_000
+_LEAST_COMPONENTS, _LEAST_ROWS = 6, 2000
+
+
+@dataclass(frozen=True)
+class SharedFeatures(Learner):
+    """For many correlated targets on many rows: deep cascades whose outputs share all their features, by Adam."""
+
+    def promise(self, brief: Brief) -> float:
+        task = brief.task
+        has_components = task.targets.output_map.basis is not None and task.n_outputs >= _LEAST_COMPONENTS
+        if not has_components or task.data.total_rows() < _LEAST_ROWS or "mini_batches" not in brief.errors:
+            return NEVER
+        return _PROMISE * brief.lag_of("mini_batches")
+
+    def learn(self, brief: Brief) -> Outcome:
+        task, folds = brief.task, brief.folds
+        steps = _STEPS * task.config.effort * min(1, 2 / folds.n_folds)
+        epochs = max(1, round(steps * _BATCH_SIZE / task.data.total_rows()))
+        task = task.with_own_checkpoint("shared").with_config(
+            outputs="shared",
+            hidden_widths=_WIDTHS,
+            n_points=0,
+            scaling="robust",
+            optimizer=SGD(_RATE, adam=True, memory_limit=task.config.memory_limit),
+            batch_size=_BATCH_SIZE,
+            max_epochs=epochs,
+            least_patience=epochs // 6,
+        )
+        return Outcome([members_mean("shared", task, folds)])
+
+
+def members_mean(name: str, task: Task, folds: Folds) -> Candidate:
+    """Train a member for each fold, and offer their mean."""
+    task = with_share_of_memory(task.with_config(members=folds.n_folds), folds.n_folds)
+    members = [_member(task, folds, fold) for fold in range(folds.n_folds)]
+    starts = _starts(members, folds)
+    runs = run_jobs(task, [partial(member.final, start) for member, start in zip(members, starts, strict=True)])
+    if folds.n_held < _LEAST_ROWS_TO_PICK * folds.n_folds:
+        runs = [replace(run, result=replace(run.result, best=None)) for run in runs]
+    return mean_of(name, runs, task, folds)
+
+
+def mean_of(name: str, runs: Sequence[Trained], task: Task, folds: Folds) -> Candidate:
+    """The mean of some runs, one for each fold."""
+    first, unit = runs[0], np.eye(task.n_outputs) * _unit_of(runs[0], task)
+    return Candidate(
+        name,
+        tuple(run.term.remixed(unit / len(runs)) for run in runs),
+        _held_out(runs, task, folds),
+        [(run.term.remixed(unit),) for run in runs],
+        first.reported_settings() | {"members": len(runs)},
+        first.result.history,
+        optimism=len(runs) + 1.0,  # each member's best epoch, and the pilots' choices
+        loss=first.loss,
+    )
+
+
+def _unit_of(run: Trained, task: Task) -> float:
+    """What takes a run's outputs to a candidate's."""
+    return 1.0 if task.targets.classes is None else usual_scale(run.loss)
+
+
+def _held_out(runs: Sequence[Trained], task: Task, folds: Folds) -> np.ndarray:
+    terms = [run.term for run in runs]
+    return _unit_of(runs[0], task) * folds.predictions(lambda fold, rows: terms[fold].outputs(rows, terms[fold].dtype))
+
+
+def _member(task: Task, folds: Folds, fold: int) -> Member:
+    task = task.with_config(seed=task.config.seed + fold)
+    if fold:
+        task = task.with_own_checkpoint(f"member{fold}")
+    return Member(task, folds.training(fold), folds.validation(fold), fold=fold)
+
+
+def _starts(members: list[Member], folds: Folds) -> list[Start]:
+    first = explore(members[0], folds.only(0))
+    if first.scaling.projects:  # then there were no pilots
+        return [first, *(member.first_guess() for member in members[1:])]
+    n_rows, n_columns = folds.data.total_rows(), folds.data.X.shape[1]
+    starts = [first] * len(members)
+    if n_rows <= max(_FEW_ROWS, _ROWS_PER_COLUMN * n_columns):
+        for fold in range(1, len(members)):
+            own = members[fold].with_loss(first.loss)
+            starts[fold] = explore(replace(own, task=own.task.with_config(loss=first.loss)), folds.only(fold))
+    if len(starts) == 1:
+        return starts
+    return [start._replace(norm=norm) for start, norm in zip(starts, cycle(defaults.MEMBER_ROW_NORMS))]

@@ -1,0 +1,108 @@
+"""Finds a kriging's setting in two stages, and guards against the two ways in which a likelihood misleads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...data.hashes import scrambled
+from ...splines import KERNELS
+from ...splines.selection import ROUGH_KERNEL, SEARCHED_KERNELS, best_setting, first_setting
+from ...splines.soundness import Reference, wild_points
+from ...splines.tuning import Free, Observations, Setting, tune
+from ..training_set import TrainingSet
+from ..unit_columns import UnitColumns
+from .kriging import Kriging, observations
+
+# Rows are wild if the others are predicted this many times better without them. A real peak gains less.
+_GAIN_WITHOUT_WILD_ROWS = 4.0
+_HINTED_EVALUATIONS = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The search for one part's setting.
+
+    Attributes:
+        thins: Whether the setting is learned from one row of each cluster, to suit the places between them.
+        hint: The record of a setting that suited some of these rows.
+    """
+
+    rows: TrainingSet
+    columns: UnitColumns
+    effort: float
+    thins: bool = False
+    hint: dict[str, Any] | None = None
+
+    def first(self, most_points: int) -> Kriging:
+        """A quick look, with one kernel."""
+        return self._without_wild_rows(self._first_setting, most_points, (), is_final=False)
+
+    def refined(self, first: Kriging, most_points: int) -> Kriging:
+        """The whole search, from the quick look's setting."""
+        learn = partial(self._best_setting, start=first.setting)
+        return self._without_wild_rows(learn, most_points, first.wild, is_final=True)
+
+    def _first_setting(self, data: Observations) -> Setting:
+        plain = self.columns.plain_geometry
+        if self.hint is None or len(self.hint["log_metric"]) != len(plain.log_metric):
+            return first_setting(data, plain, self.effort)
+        geometry = replace(plain, log_metric=self.hint["log_metric"], bends=self.hint["bends"])
+        start = Setting(KERNELS[self.hint["kernel"]], 0, geometry, max(self.hint["smoothing"], 1e-12))
+        return tune(data.first(350), start, Free(), _HINTED_EVALUATIONS)
+
+    def _best_setting(self, data: Observations, start: Setting) -> Setting:
+        """The likeliest setting, unless it swings between the rows, as it can on a grid. Then a tamer one."""
+        reference, plain = Reference(data), self.columns.plain_geometry
+        setting = best_setting(data, start, self.effort, SEARCHED_KERNELS)
+        if reference.agrees_with(setting):
+            return setting
+        setting = best_setting(data, first_setting(data, plain, self.effort, ROUGH_KERNEL), self.effort, ())
+        return setting if reference.agrees_with(setting) else reference.setting
+
+    def _without_wild_rows(
+        self, learn: Callable[[Observations], Setting], most_points: int, known: tuple[int, ...], is_final: bool
+    ) -> Kriging:
+        kriging = self._kriging(learn, most_points, known, is_final)
+        suspects = kriging.points[wild_points(kriging.process)]
+        if not len(suspects):
+            return kriging
+        cleaned = self._kriging(learn, most_points, (*known, *suspects.tolist()), is_final)
+        is_other = ~np.isin(kriging.points, suspects)
+        gain = _left_out_size(kriging, is_other) / _left_out_size(cleaned, slice(None))
+        return cleaned if gain > _GAIN_WITHOUT_WILD_ROWS else kriging
+
+    def _kriging(
+        self, learn: Callable[[Observations], Setting], most_points: int, wild: tuple[int, ...], is_final: bool
+    ) -> Kriging:
+        points = np.setdiff1d(_leading_groups(self.rows, most_points), wild)
+        points = points[np.argsort(scrambled(points))]
+        sample = points
+        if self.thins:
+            sample = np.setdiff1d(np.unique(self.rows.clusters[: self.rows.n_learnable], return_index=True)[1], wild)
+            sample = sample[np.argsort(scrambled(sample))][:most_points]
+        setting = learn(observations(self.rows, self.columns, sample))
+        return Kriging(self.rows, self.columns, setting, points, wild, is_final)
+
+
+def hint_of(setting: Setting) -> dict[str, Any]:
+    """The plain values from which a later search can start."""
+    geometry = setting.geometry
+    parts = {"log_metric": geometry.log_metric, "bends": geometry.bends}
+    return {"kernel": setting.kernel.name, "smoothing": setting.smoothing} | parts
+
+
+def _leading_groups(rows: TrainingSet, most: int) -> np.ndarray:
+    """At most so many leading rows. A held-out group that would be cut in two is left out."""
+    leading = np.arange(min(most, rows.n_learnable))
+    if most >= rows.n_learnable or rows.folds[most] < 0:
+        return leading
+    whole = leading[rows.groups[leading] != rows.groups[most]]
+    return whole if len(whole) else leading
+
+
+def _left_out_size(kriging: Kriging, chosen: Any) -> float:
+    process = kriging.process
+    return float(np.linalg.norm(process.left_out_residuals(process.data.values[0, ...])[chosen])) + 1e-300
