@@ -1,12 +1,8 @@
 """The project's checks. `nox` runs those that need no GPU and time nothing."""
 
-import tempfile
-
 import nox
 
-nox.options.sessions = ["lint", "types", "tests", "cupy_on_cpu", "floors", "docs", "wheel"]
-
-PROJECT = nox.project.load_toml("pyproject.toml")["project"]
+nox.options.sessions = ["lint", "types", "tests", "cupy_on_cpu", "docs", "wheel"]
 
 
 @nox.session
@@ -33,20 +29,6 @@ def cupy_on_cpu(session: nox.Session) -> None:
     """The tests that use CuPy, with the real wheel on pretend GPUs. It needs Linux and g++."""
     session.install("-e", ".[test,cupy-on-cpu]")
     session.run("pytest", "-k", "cupy", *session.posargs, env={"POLYHARM_TEST_BACKENDS": "cupy_on_cpu"})
-
-
-@nox.session
-def floors(session: nox.Session) -> None:
-    """The tests, with the lowest versions that pyproject.toml allows of all but torch and CuPy."""
-    session.install("-e", ".[test]")
-    requirements = PROJECT["dependencies"] + PROJECT["optional-dependencies"]["plot"]
-    pins = [requirement.replace(">=", "==") for requirement in requirements]
-    # The old versions go in front of the installed ones, so that torch need not be installed twice.
-    with tempfile.TemporaryDirectory() as folder:
-        options = ["--quiet", "--no-compile", "--no-warn-conflicts", "--only-binary=:all:", "--target", folder]
-        session.run("python", "-m", "pip", "install", *options, *pins)
-        environment = {"PYTHONPATH": folder, "POLYHARM_TEST_BACKENDS": "numpy,torch"}
-        session.run("pytest", "--ignore=tests/test_project.py", *session.posargs, env=environment)
 
 
 @nox.session

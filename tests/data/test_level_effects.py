@@ -80,7 +80,9 @@ def test_held_out_targets_reach_no_encoding():
     is_held, matrices = np.arange(600) % 5 == 0, []
     for targets in y, np.where(is_held, 9.0, y):
         _, data = encoded(table, targets)
-        matrices.append([part.take(part.X) for part in level_effects.apart(data.subset(~is_held), data.subset(is_held))])
+        matrices.append(
+            [part.take(part.X) for part in level_effects.apart(data.subset(~is_held), data.subset(is_held))]
+        )
     for first, second in zip(*matrices, strict=True):
         np.testing.assert_array_equal(first, second)
 
