@@ -63,6 +63,14 @@ class FittedModel(BaseEstimator):
         return [columns.kind_of(position) for position in range(columns.count)]
 
     @property
+    def held_out_error_(self) -> float | np.ndarray:
+        """The RMSE of each output on rows that it wasn't fitted to, in y's units: (s,), or a number for a flat y."""
+        errors = self._fit.settings.get("held_out_error")
+        if errors is None:
+            raise AttributeError("This model has no held_out_error_: its fit held no rows out.")
+        return float(errors[0]) if self.predictor_.output_map.flat else np.array(errors)
+
+    @property
     def _first_cascade_term(self) -> CascadeTerm:
         terms = self.predictor_.cascade_terms
         if not terms:
