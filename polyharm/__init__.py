@@ -12,6 +12,7 @@ from .training.schedules import AdaptiveAlpha, RelativeAlpha
 
 if TYPE_CHECKING:
     from .estimators import CascadeClassifier, CascadeRegressor, PolyharmonicSpline
+    from .next_runs import suggest
 
 __version__ = "0.3.0"
 
@@ -44,6 +45,7 @@ __all__ = [
     "register_backend",
     "save",
     "set_backend",
+    "suggest",
     "train",
     "use_backend",
 ]
@@ -53,6 +55,8 @@ def __getattr__(name: str) -> Any:
     """Load scikit-learn, torch and Matplotlib only when something needs them."""
     if name in ("CascadeClassifier", "CascadeRegressor", "PolyharmonicSpline"):
         return getattr(import_module(".estimators", __name__), name)
+    if name == "suggest":
+        return import_module(".next_runs", __name__).suggest
     if name in ("distributed", "estimators", "nn", "plot", "testing"):
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

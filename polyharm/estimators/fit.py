@@ -84,6 +84,7 @@ class Fit:
         history: The cascade's training history, as `Result.history`.
         progress: None if the model can't be trained further.
         importances: Each of the user's columns' share in the outputs' changes, if they were measured.
+        failed_runs: The matrix (f, width) of the rows that had no target at all, on the host, if there were any.
     """
 
     predictor: Predictor
@@ -91,10 +92,13 @@ class Fit:
     history: list[dict[str, float]] = field(default_factory=list)
     progress: Progress | None = None
     importances: np.ndarray | None = None
+    failed_runs: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.importances is not None and self.importances.shape != (self.predictor.columns.count,):
             raise ValueError("A fit's importances don't match its columns.")
+        if self.failed_runs is not None and self.failed_runs.shape[1:] != (self.predictor.columns.width,):
+            raise ValueError("A fit's failed runs don't match its columns.")
 
     def to(self, backend: str | Backend) -> "Fit":
         """This fit on another backend."""
@@ -112,7 +116,9 @@ class Fit:
         """The inverse of `record`."""
         progress = record["progress"] and Progress.from_record(record["progress"], backend)
         predictor = Predictor.from_record(record["predictor"], backend)
-        return cls(predictor, record["settings"], record["history"], progress, record["importances"])
+        return cls(
+            predictor, record["settings"], record["history"], progress, record["importances"], record["failed_runs"]
+        )
 
 
 class FitInterrupted(TrainingInterrupted):

@@ -9,11 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from .._checks import count, generator_of
 from ..backends import Array, Backend
 from ..backends.placement import admit, require_finite
 from ..features.columns import Matrix
 from ..features.scaling import Scaling
 from ..model import Cascade
+from ..predictor import joint
 from ..predictor.predictor import Predictor
 from ..records.migrations import FORMAT_VERSION, migrate_pickle
 from ..terms.terms import CascadeTerm
@@ -99,13 +101,23 @@ class FittedModel(BaseEstimator):
             predictor = predictor.within(memory_limit)
         return restore(predictor.output_map.shaped(method(predictor, rows)))
 
-    def _predictions(self, X: Any, return_std: bool) -> Any:
+    def _predictions(self, X: Any, return_std: bool, return_cov: bool) -> Any:
         """A regressor's answer to `predict`."""
+        if return_std and return_cov:
+            raise ValueError("Ask for return_std or return_cov, not both: the covariance's diagonal is the variance.")
         rows = self._read(X)
+        if return_cov:
+            by_output = self._answer(rows, joint.covariances)  # first, since it may refuse
+            return self._answer(rows, Predictor.outputs), by_output.mT
         predictions = self._answer(rows, Predictor.outputs)
         if return_std:
             return predictions, self._answer(rows, Predictor.deviations)
         return predictions
+
+    def _draws(self, X: Any, n_samples: int, random_state: Any) -> Array:
+        """A regressor's answer to `sample_y`."""
+        n_samples, generator = count("n_samples", n_samples), generator_of(random_state)
+        return self._answer(X, lambda predictor, rows: joint.draws(predictor, rows, n_samples, generator))
 
     def jacobian(self, X: Any) -> Array:
         """Derivatives by X, in the user's units: (r, s, n), or (r, n) where the outputs are (r,).

@@ -92,9 +92,21 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
     def _known_targets(self, config: Config) -> RealTargets:
         return RealTargets(config.loss or Squared(), replace(self.predictor_.output_map, basis=None, variance_map=None))
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predictions shaped like y, and if `return_std`, each one's standard deviation, noise included."""
-        return self._predictions(X, return_std)
+    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+        """Predictions shaped like y, and on request their errors' size, noise included.
+
+        Args:
+            return_std: Also give each prediction's standard deviation.
+            return_cov: Also give the covariance between the rows: (r, r) for a flat y, and otherwise (r, r, s).
+        """
+        return self._predictions(X, return_std, return_cov)
+
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Any:
+        """Draws of y, noise included: (r, n_samples) for a flat y, and otherwise (r, s, n_samples).
+
+        Each is joint across the rows, of which there may be 4,000, and across the outputs.
+        """
+        return self._draws(X, n_samples, random_state)
 
     def predict_quantiles(self, X: Any, q: Any) -> Any:
         """The quantiles of y at the levels `q`, each between 0 and 1: (r, q) for a flat y, and otherwise (r, s, q).

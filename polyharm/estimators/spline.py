@@ -116,19 +116,29 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
     def _is_complex(self) -> bool:
         return self._fit.settings.get("complex", False)
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predictions shaped like y, and if `return_std`, the deviation of a new observation about them.
+    def predict(self, X: Any, return_std: bool = False, return_cov: bool = False) -> Any:
+        """Predictions shaped like y, and on request the spread of new observations about them.
 
-        The deviation includes the noise of a row of mean weight. For complex y it is real: that of the distance.
+        That includes the noise of a row of mean weight. For complex y it is real: that of the distance.
+
+        Args:
+            return_std: Also give each prediction's standard deviation.
+            return_cov: Also give the covariance between the rows: (r, r) for a flat y, and otherwise (r, r, s).
         """
-        predictions = self._answer(X, Predictor.outputs)
-        if not return_std:
-            return predictions
-        deviations = self._answer(X, Predictor.deviations)
-        if self._is_complex:
-            with home_of(deviations).scope():
-                deviations = home_of(deviations).xp.abs(deviations)
-        return predictions, deviations
+        answer = self._predictions(X, return_std, return_cov)
+        if not self._is_complex or not (return_std or return_cov):
+            return answer
+        predictions, parts = answer
+        with home_of(parts).scope():
+            xp = home_of(parts).xp
+            return predictions, xp.abs(parts) if return_std else xp.real(parts) + xp.imag(parts)
+
+    def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = None) -> Any:
+        """Draws of y, noise included: (r, n_samples) for a flat y, and otherwise (r, s, n_samples).
+
+        Each is joint across the rows, of which there may be 4,000, and across the outputs.
+        """
+        return self._draws(X, n_samples, random_state)
 
     def _answer(self, X: Any, method: Callable[[Predictor, Array], Array]) -> Array:
         def answer(predictor: Predictor, rows: Array) -> Array:

@@ -98,24 +98,49 @@ class Predictor:
         """A regressor's quantiles (r, s, q) at `levels` (q,) between 0 and 1."""
         # Mixtures of several components' errors are near Gaussian.
         shape = self.error_shape if self.output_map.basis is None else None
-        scores = self.backend.asarray((shape or ErrorShape.gaussian(self.output_map.n_outputs)).at(levels), "float64")
+        shape = shape or ErrorShape.gaussian(self.output_map.n_outputs)
+        scores = self.backend.asarray(shape.at(levels)[None], "float64")
         return self._from_deviations(rows, partial(self.evaluator.quantiles, scores=scores))
 
-    def bound_deviation(self) -> Callable[[Array], Array]:
-        """The function from a chunk of the matrix to the standard deviations (r, m) of the terms' sum."""
+    @property
+    def required_deviation(self) -> Deviation:
+        """The deviation, for work that can't do without one."""
         if self.deviation is None:
             raise ValueError(
                 "Deviations and quantiles are calibrated on held-out rows, and this model has no such calibration. "
                 "Fit it with a validation_fraction above 0, or with validation=(X, y)."
             )
+        return self.deviation
+
+    def bound_deviation(self) -> Callable[[Array, Array], Array]:
+        """The function from a chunk's placed values and its matrix to the deviations (r, m) of the terms' sum."""
         with self.backend.scope():
-            return self.deviation.bind(self.terms)
+            deviation, of_gaps = self.required_deviation.bind(self.terms), self.bound_variances_of_gaps()
+        return lambda values, matrix: self.backend.xp.sqrt(deviation(matrix) ** 2 + of_gaps(values))
+
+    def bound_variances_of_gaps(self) -> Callable[[Array], Array]:
+        """The function from placed values to the variances (r, m) that missing values and unseen levels add."""
+        backend, by_matrix = self.backend, self.required_deviation.gap_variances
+        by_column = np.zeros((self.columns.count, self.output_map.n_sums))
+        if by_matrix is not None:
+            np.add.at(by_column, self.columns.owners, by_matrix)
+        placed = backend.asarray(by_column, "float64")
+        return lambda values: backend.xp.astype(backend.xp.isnan(values), backend.xp.float64) @ placed
 
     def _from_deviations(self, rows: Array, finish: Callable[[Array, Array], Array]) -> Array:
         """Join ``finish(matrix, the sums' deviations)`` over chunks of the rows."""
-        deviation = self.bound_deviation()
+        deviation, evaluator = self.bound_deviation(), self.evaluator
+
+        def of_chunk(part: Array) -> Array:
+            values = evaluator.placed(part)
+            matrix = evaluator.encoded(values)
+            return finish(matrix, deviation(values, matrix))
+
         with self.backend.scope(own_threads=True):  # products and solves take turns, in two libraries' threads
-            return self._over_chunks(rows, lambda matrix: finish(matrix, deviation(matrix)), width=4)
+            self.columns.require_usable(rows)
+            result = self._chunks.join(of_chunk, rows, 4)
+            self._require_finite(result)
+            return result
 
     def vjp(self, rows: Array) -> tuple[Array, Callable[[Array], Array]]:
         """The outputs (r, s), and a function from a gradient by them to the gradient (r, n) by the rows."""

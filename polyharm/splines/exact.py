@@ -67,6 +67,10 @@ class ExactSpline(Spline):
         most = max(self.backend.chunk_elements // len(self.radial), _LEAST_SOLVED_ROWS)
         return self._in_chunks(self._process.variance, rows, most)
 
+    def covariance(self, rows: Array) -> Array:
+        """(r, r): the covariance between the rows, whose diagonal is `variance`."""
+        return self._process.covariance((rows * self._factors)[None, ...])[0, ...]
+
     def leave_one_out(self) -> tuple[Array, Array]:
         radial = self._process.solve(self._stacked(self.samples.values)).radial
         residuals, variances = self._process.leave_one_out(radial)

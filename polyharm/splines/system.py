@@ -158,15 +158,33 @@ class System:
     def variance(self, rows: Array) -> Array:
         """(c, r): the Gaussian process's posterior variance at rows (c, r, n), for unit amplitude and without noise."""
         basis, xp = self.basis, self.basis.backend.xp
-        kernels, monomials = basis.kernel_matrix(rows), basis.tail_matrix(rows)
-        # The error of the polynomial alone, less the part of it that the kernels explain.
-        polynomial = monomials @ self._polynomials.mixing
-        prior = basis.peak[..., 0] + xp.vecdot(polynomial, polynomial @ self._core - 2.0 * (kernels @ self._dual))
-        covariance = self._without_polynomials(kernels.mT - self._pushed @ polynomial.mT)
+        polynomial, pull, covariance, unknown = self._variance_parts(rows)
+        prior = basis.peak[..., 0] + 2.0 * xp.vecdot(polynomial, pull)
         explained = self._solve.energies(covariance)
+        return xp.abs(prior - explained) + xp.vecdot(unknown, unknown)
+
+    def covariance(self, rows: Array) -> Array:
+        """(c, r, r): the covariance between the rows, whose diagonal is `variance`."""
+        basis = self.basis
+        polynomial, pull, covariance, unknown = self._variance_parts(rows)
+        kernels = Basis(rows, basis.kernel, basis.degree, basis.backend, basis.frame).kernel_matrix(rows)
+        prior = kernels + polynomial @ pull.mT + pull @ polynomial.mT
+        return prior - covariance.mT @ self._solve(covariance) + unknown @ unknown.mT
+
+    def _variance_parts(self, rows: Array) -> tuple[Array, Array, Array, Array]:
+        """A variance is the error of the polynomial alone, less the part of it that the kernels explain.
+
+        The product of the first two parts (c, r, q) gives that error, and the third (c, k, r) is its covariance with
+        the points. The fourth (c, r, q) is for slopes that the points leave unknown.
+        """
+        basis, xp = self.basis, self.basis.backend.xp
+        kernels, monomials = basis.kernel_matrix(rows), basis.tail_matrix(rows)
+        polynomial = monomials @ self._polynomials.mixing
+        pull = 0.5 * polynomial @ self._core - kernels @ self._dual
+        covariance = self._without_polynomials(kernels.mT - self._pushed @ polynomial.mT)
         # Points on a line say nothing of the slope across it, which is then taken to be as large as any other.
-        unknown = monomials @ self._polynomials.unknown
-        return xp.abs(prior - explained) + xp.min(basis.magnitudes, axis=1) * xp.vecdot(unknown, unknown)
+        unknown = xp.sqrt(xp.min(basis.magnitudes, axis=1, keepdims=True)) * (monomials @ self._polynomials.unknown)
+        return polynomial, pull, covariance, unknown
 
 
 class LeftOutGroups:

@@ -131,12 +131,16 @@ class OutputMap:
             cotangent = cotangent * self.slopes(self.mixed(sums, backend), backend)[0]
         return cotangent * linear if self.basis is None else cotangent @ linear.mT
 
+    @property
+    def variance_weights(self) -> np.ndarray:
+        """The `variance_map`, or where there is none, that for sums whose errors are independent."""
+        if self.variance_map is not None:
+            return self.variance_map
+        return np.vstack([np.eye(self.n_outputs) if self.basis is None else self.basis**2, np.zeros(self.n_outputs)])
+
     @cached_method
     def _variance_map_on(self, backend: Backend) -> Array:
-        assert self.basis is not None
-        if self.variance_map is None:
-            return backend.asarray(np.vstack([self.basis**2, np.zeros(self.n_outputs)]), "float64")
-        return backend.asarray(self.variance_map, "float64")
+        return backend.asarray(self.variance_weights, "float64")
 
     def mixed_deviations(self, of_sums: Array, backend: Backend) -> Array:
         """The sums' standard deviations (r, m) -> those (r, s) of u."""
@@ -163,8 +167,8 @@ class OutputMap:
         return width * own.scale / (2 * _Z_90)
 
     def quantiles(self, of_sums: Array, sums: Array, scores: Array, backend: Backend) -> Array:
-        """The outputs' quantiles (r, s, q) in float64, given those (s, q) of errors in units of their deviation."""
-        xp, scores = backend.xp, scores.mT[:, None, :]
+        """The outputs' quantiles (r, s, q) in float64, given errors (1 or r, s, q) in units of their deviation."""
+        xp, scores = backend.xp, backend.xp.permute_dims(scores, (2, 0, 1))
         if self.warps is not None:  # it keeps the order of values, so it takes quantiles to quantiles
             u = self.mixed(sums, backend) + self.mixed_deviations(of_sums, backend) * scores
             by_level = self.in_own_units(u, backend)

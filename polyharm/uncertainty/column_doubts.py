@@ -17,6 +17,8 @@ _ONSET = 0.1
 # The columns' effects are measured on about this many changed rows in all.
 _CHANGED_ROWS, _FEWEST_ROWS, _MOST_ROWS = 2048, 8, 128
 _CHUNK_NUMBERS = 2**20
+# A column's effect says as much about the errors where it is missing as this many such errors do.
+_PRIOR_GAPS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +64,9 @@ class ColumnDoubts:
         """The doubts that are left after held-out rows with `gaps` (v, n) had `errors` for `deviations` (v, m)."""
         counts = gaps.sum(axis=0)[:, None]
         expected, found = (gaps.T @ array**2 / np.maximum(counts, 1) for array in (deviations, errors))
-        # Each effect is the prior's mean and its deviation. A mean of n squares has 2 / n of its square as variance.
-        evidence = counts * self.effects**2
-        trust = evidence / (evidence + 2 * (expected + self.effects) ** 2 + 1e-300)
-        return replace(self, effects=(1 - trust) * self.effects + trust * np.clip(found - expected, 0, self.effects))
+        prior, trust = expected + self.effects, counts / (counts + _PRIOR_GAPS)
+        variances = prior ** (1 - trust) * np.clip(found, expected, prior) ** trust
+        return replace(self, effects=np.maximum(variances - expected, 0))
 
     def bind_distances(self, backend: Backend) -> Callable[[Array], Array]:
         """The function from float64 rows (r, n) to the distances (r, n) that count."""

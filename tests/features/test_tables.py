@@ -318,7 +318,7 @@ def test_a_gap_that_training_never_had_is_the_median():
     assert model.predictor_.columns.matrix(X) is X, "complete numbers are used as they are"
     gaps, filled = X[:5].copy(), X[:5].copy()
     gaps[2, 1], filled[2, 1] = np.nan, np.median(X[:, 1])
-    assert_close(model.predict(gaps, return_std=True), model.predict(filled, return_std=True), 1e-6)
+    assert_close(model.predict(gaps), model.predict(filled), 1e-6)
     expected = np.where(np.isnan(gaps), np.nan, model.jacobian(filled))
     np.testing.assert_allclose(model.jacobian(gaps), expected, atol=1e-5)
     np.testing.assert_allclose(model.vjp(gaps)[1](np.ones(5)), expected, atol=1e-5)

@@ -17,8 +17,13 @@ def _add_warps(record: Record) -> Record:
     return record | {"predictor": predictor | {"output_map": {"warps": None} | predictor["output_map"]}}
 
 
+def _add_failed_runs(record: Record) -> Record:
+    """A fit keeps the rows that had no target."""
+    return {"failed_runs": None} | record
+
+
 #: For what `Fit.record` gave. It is the same from a file and from a pickle: tuples and labels are already decoded.
-FIT_STEPS: list[Step] = [_add_warps]
+FIT_STEPS: list[Step] = [_add_warps, _add_failed_runs]
 
 #: For a checkpoint's whole tree.
 CHECKPOINT_STEPS: list[Step] = []

@@ -1,0 +1,58 @@
+"""The one calibration, on errors whose true size is known."""
+
+import numpy as np
+import pytest
+
+import polyharm as ph
+from polyharm.uncertainty.calibration import HeldOut, Source, calibrate
+
+NUMPY = ph.get_backend("numpy")
+SIZES = {
+    "even": lambda rows, predictions: np.full(len(rows), 0.3),
+    "along a column": lambda rows, predictions: 0.02 + rows[:, 3] ** 2,
+    "with the prediction": lambda rows, predictions: 0.1 * np.exp(predictions),
+}
+
+
+def held_out(rng, count, size, groups=None):
+    rows, predictions = rng.random((count, 6)), rng.standard_normal(count)
+    errors = size(rows, predictions) * rng.standard_normal(count)
+    return HeldOut(rows, predictions[:, None], errors[:, None], np.arange(count) if groups is None else groups)
+
+
+def deviations(held, new, **source):
+    process, _ = calibrate(held, Source.of_noise(len(held.rows))._replace(**source), np.arange(6))
+    return np.sqrt(sum(process.bind(NUMPY)(new.rows, new.predictions)))[:, 0]
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_the_deviation_is_the_errors_true_size(name, rng):
+    held, new = (held_out(rng, 2000, SIZES[name]) for _ in range(2))
+    ratios = deviations(held, new) / SIZES[name](new.rows, new.predictions[:, 0])
+    assert np.quantile(ratios, [0.1, 0.9]) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("count", [5, 20, 60])
+def test_few_errors_still_cover_nine_in_ten_on_average(count, rng):
+    covered = []
+    for _ in range(40):
+        held, new = (held_out(rng, n, SIZES["even"]) for n in (count, 200))
+        covered.append(np.mean(np.abs(new.errors[:, 0]) < 1.645 * deviations(held, new)))
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.04)
+
+
+def test_copies_of_a_row_in_one_group_are_not_taken_for_a_pattern(rng):
+    once, new = held_out(rng, 60, SIZES["even"]), held_out(rng, 500, SIZES["even"])
+    copied = HeldOut(*(np.repeat(array, 10, axis=0) for array in once))
+    assert np.log(deviations(copied, new)).std() < 0.15
+
+
+def test_a_wild_error_widens_little(rng):
+    held = held_out(rng, 200, SIZES["even"])
+    wild = held._replace(errors=np.where(np.arange(200)[:, None] == 0, 1e6, held.errors))
+    assert (deviations(wild, held) / deviations(held, held)).max() < 1.5
+
+
+def test_optimism_is_a_factor_on_the_variance(rng):
+    held = held_out(rng, 50, SIZES["even"])
+    assert deviations(held, held, optimism=1.44) == pytest.approx(1.2 * deviations(held, held))
