@@ -1,6 +1,8 @@
 """Array libraries, and what the Array API standard lacks. Nothing here knows about cascades."""
 
-from .caching import cached_method, cached_property
+from functools import cached_property
+
+from .caching import cached_method
 from .cholesky import Cholesky
 from .generic import Array, Backend
 from .pieces import ceil_div, spans

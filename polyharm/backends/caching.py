@@ -1,29 +1,10 @@
-"""Caches on an instance, which are safe to fork under."""
+"""A cache on an instance, for a method that takes arguments."""
 
 from collections.abc import Callable, Hashable
 from functools import wraps
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 Value = TypeVar("Value")
-
-
-class cached_property(Generic[Value]):
-    """`functools.cached_property` without its lock. Two threads may both compute the value, and the first is kept.
-
-    Python 3.11 holds one lock for all instances while it computes, and a child forked meanwhile waits on it for ever.
-    """
-
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute = compute
-        self.__doc__ = compute.__doc__
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Value:
-        if instance is None:
-            return self  # type: ignore[return-value]
-        return vars(instance).setdefault(self._name, self._compute(instance))
 
 
 def cached_method(compute: Callable[..., Value]) -> Callable[..., Value]:

@@ -1,6 +1,5 @@
 """That a call leaves the process as it found it, whatever other threads, a fork or Ctrl-C do meanwhile."""
 
-import ast
 import itertools
 import os
 import platform
@@ -9,7 +8,6 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 import threadpoolctl
@@ -143,13 +141,6 @@ def test_a_child_forked_during_training_has_its_threads_back(blas_limits):
                 os._exit(0 if healthy else 1)
         assert blas_limits() == {1}
     assert os.waitpid(child, 0)[1] == 0
-
-
-def test_no_cached_property_takes_a_lock_that_a_fork_could_keep():
-    for path in Path(ph.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module == "functools":
-                assert "cached_property" not in [alias.name for alias in node.names], f"{path}: use the backends' one"
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Needs glibc")

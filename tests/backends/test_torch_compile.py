@@ -5,9 +5,7 @@ from functools import partial
 import pytest
 import torch
 
-from polyharm.backends.torch import TorchCudaBackend
-
-BACKEND = TorchCudaBackend(torch.device("cpu"))
+from polyharm.backends.torch_compile import compiled
 
 
 def fused_with(generate_code, monkeypatch):
@@ -15,7 +13,7 @@ def fused_with(generate_code, monkeypatch):
         return xp.log(x) * scale
 
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=generate_code))
-    return BACKEND.fuse(scaled_logarithm)
+    return compiled(scaled_logarithm)
 
 
 def test_a_compiler_that_fails_fails_no_call_and_is_tried_once(monkeypatch):
