@@ -12,6 +12,7 @@ from .training.schedules import AdaptiveAlpha, RelativeAlpha
 
 if TYPE_CHECKING:
     from .estimators import CascadeClassifier, CascadeRegressor, PolyharmonicSpline
+    from .export import export_onnx
     from .next_runs import suggest
 
 __version__ = "0.3.0"
@@ -40,6 +41,7 @@ __all__ = [
     "TrainingError",
     "TrainingInterrupted",
     "available_backends",
+    "export_onnx",
     "get_backend",
     "load",
     "register_backend",
@@ -57,6 +59,8 @@ def __getattr__(name: str) -> Any:
         return getattr(import_module(".estimators", __name__), name)
     if name == "suggest":
         return import_module(".next_runs", __name__).suggest
+    if name == "export_onnx":
+        return import_module(".export", __name__).export_onnx
     if name in ("distributed", "estimators", "nn", "plot", "testing"):
         return import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,6 +12,7 @@ import torch
 
 import polyharm as ph
 
+from .benchmarks import devices
 from .benchmarks.step import SHAPES, Shape, data_for, measure, ratios
 from .benchmarks.timing import duration, print_header, print_row
 
@@ -38,15 +39,24 @@ def epoch_times():
         print(f"An epoch on {backend.name}: {duration(np.median(np.diff([record['seconds'] for record in history])))}")
 
 
+def run_tests():
+    """They spend most of their time compiling kernels, so several processes share the GPU."""
+    one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | one_thread | {"POLYHARM_TEST_BACKENDS": ",".join(BACKENDS)}
+    in_parallel = ["-n", "auto", "--maxprocesses", "14", "--dist", "worksteal"]
+    command = [sys.executable, "-m", "pytest", "-k", "cupy or cuda", "--tb=short", *in_parallel]
+    return subprocess.run(command, env=environment).returncode
+
+
 def main():
     try:
         for name in BACKENDS:
             ph.get_backend(name)
     except ph.BackendError as error:
         sys.exit(f"No GPU to run on. {error}")
-    environment = os.environ | {"POLYHARM_TEST_BACKENDS": ",".join(BACKENDS)}
-    status = subprocess.run([sys.executable, "-m", "pytest", "-k", "cupy or cuda"], env=environment).returncode
-    print(torch.cuda.get_device_name())
+    status = run_tests()
+    print(f"{torch.cuda.get_device_name()}, and {os.cpu_count()} cores")
+    devices.compare(devices.TASKS, "cupy")
     print_header("Widths", "Batch", "Baseline", *BACKENDS)
     for shape in SETTINGS:
         (step, *_), _, _ = measure(shape, BACKENDS, device="cuda", wait=torch.cuda.synchronize)

@@ -40,7 +40,7 @@ def test_imports_run_one_way():
             if top == "polyharm" and layer in LAYERS:
                 assert rest[0] in [*LAYERS[: LAYERS.index(layer) + 1], "errors", "_checks"], path
             assert top != "sklearn" or layer in LAYERS[LAYERS.index("features") :], path
-            assert top not in ("torch", "cupy") or layer in ("backends", "nn", "distributed.py"), path
+            assert top not in ("torch", "cupy", "jax") or layer in ("backends", "nn", "distributed.py"), path
 
 
 def python_blocks(page):

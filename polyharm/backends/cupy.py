@@ -40,6 +40,8 @@ _full_precision = _FullPrecision()
 class CuPyBackend(GpuSizes, Backend):
     """CuPy works on the current device, not the array's, so every entry point enters ours."""
 
+    fuses_programs = True
+
     def __init__(self, index: int) -> None:
         with cupy.cuda.Device(index):
             super().__init__(array_api_compat.cupy, name=f"cupy:{index}")

@@ -48,6 +48,10 @@ class Backend:
     small_work = 0
     #: The default ``memory_limit``, in bytes.
     memory_limit = 4 * 2**30
+    #: Whether the library may take derivatives of a pure function.
+    is_differentiated = False
+    #: Whether `fuse` is quick enough to be given all of a pure function's elementwise work.
+    fuses_programs = False
     #: What the library raises when it runs out of memory.
     memory_errors: tuple[type[Exception], ...] = (MemoryError,)
 
@@ -104,6 +108,21 @@ class Backend:
     def wants_gradient(self, x: Array) -> bool:
         """Whether the library's automatic differentiation is following `x`."""
         return False
+
+    def is_traced(self, x: Array) -> bool:
+        """Whether `x` stands for an array whose values are not known yet."""
+        return False
+
+    def held(self, x: Array) -> Array:
+        """`x` as a constant, which automatic differentiation doesn't follow."""
+        return x
+
+    def off_zero(self, squared_distances: Array, least: Any) -> Array:
+        """Squared distances for a kernel. In a function that a library will differentiate, they are raised by `least`.
+
+        A kernel is smooth at its own point only as a whole. The roots and logarithms in it have infinite slopes there.
+        """
+        return squared_distances
 
     def scope(self, *, own_threads: bool = False) -> AbstractContextManager[Any]:
         """The context that all work runs in. With `own_threads`, only `map` may run in parallel."""

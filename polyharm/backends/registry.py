@@ -39,6 +39,7 @@ _factories: dict[str, Factory] = {
     "numpy": _numpy,
     "torch": _optional("torch", "Install it with `pip install torch`."),
     "cupy": _optional("cupy", 'Install it with `pip install "cupy-cuda12x[ctk]"`, or cupy-cuda13x for CUDA 13.'),
+    "jax": _optional("jax", "Install it with `pip install jax`."),
 }
 _BUILT_IN = tuple(_factories)
 _created: dict[str, Backend] = {"numpy": NumPyBackend()}
@@ -86,7 +87,7 @@ def set_backend(backend: str | Backend) -> None:
     """Choose the backend for new models, in the whole process.
 
     Args:
-        backend: "numpy", "cupy", "cupy:1", "torch", "torch:cuda", "torch:cuda:1", a registered name,
+        backend: "numpy", "cupy", "cupy:1", "torch", "torch:cuda", "torch:cuda:1", "jax", a registered name,
             or "auto" for the first of CuPy, torch on CUDA and NumPy that works.
     """
     global _chosen
@@ -152,16 +153,12 @@ def backend_of(x: Any) -> Backend | None:
         return _create("torch" if x.device.type == "cpu" else f"torch:{x.device}")
     if array_api_compat.is_cupy_array(x):
         return _create(f"cupy:{x.device.id}")
+    if array_api_compat.is_jax_array(x):
+        return _create("jax")
     for backend in list(_created.values()):
         if backend.owns(x):
             return backend
-    device = array_api_compat.device(x)
-    if device is None:
-        raise BackendError(
-            "This array is being traced, as by jax.jit or jax.grad, and has no values yet. "
-            "Call the model outside the transformation, and take its gradients from jacobian or vjp."
-        )
-    return Backend(array_api_compat.array_namespace(x), device)
+    return Backend(array_api_compat.array_namespace(x), array_api_compat.device(x))
 
 
 Backend._from_pickled_name = unpickled_backend

@@ -27,6 +27,7 @@ class TorchBackend(Backend):
     tile_rows = 512
     call_cost = 5e5
     small_work = 330_000
+    is_differentiated = True
     memory_errors = (MemoryError, torch.OutOfMemoryError)
 
     def __init__(self, device: torch.device) -> None:
@@ -55,8 +56,15 @@ class TorchBackend(Backend):
     def wants_gradient(self, x: Array) -> bool:
         return x.requires_grad and torch.is_grad_enabled()
 
+    def held(self, x: Array) -> Array:
+        return x.detach()
+
+    def scope(self, *, own_threads: bool = False) -> AbstractContextManager[Any]:
+        # A graph can't hold a change to the process's settings.
+        return nullcontext() if torch.compiler.is_compiling() else self._exact_scope(own_threads)
+
     @contextmanager
-    def scope(self, *, own_threads: bool = False) -> Iterator[None]:
+    def _exact_scope(self, own_threads: bool) -> Iterator[None]:
         if own_threads:
             self.make_room(math.inf)
         # Between torch's calls a fit uses SciPy, whose idle threads would spin against torch's.

@@ -147,6 +147,25 @@ class FittedModel(BaseEstimator):
 
         return restore(predictor.output_map.shaped(outputs)), pullback
 
+    def as_function(self, output: str = "prediction") -> Callable[[Array], Array]:
+        """The model as a pure function of rows (r, n) on its backend, which `jax.jit` and `torch.compile` can trace.
+
+        It doesn't check values, cut rows into chunks or synchronise a GPU. NaN is a gap, and a category is given
+        as its level's number: see `as_rows`.
+
+        Args:
+            output: "prediction" for what `predict` gives, or a classifier's `decision_function`. Or "jacobian", or
+                "deviation".
+        """
+        return self.predictor_.function(output, True)
+
+    def as_rows(self, X: Any) -> Array:
+        """A table as the numbers (r, n) that `as_function` and an exported model take, on the model's backend.
+
+        A category becomes its level's number, a date its seconds, and a gap or an unknown level NaN.
+        """
+        return self.predictor_.evaluator.placed(self._read(X).rows)
+
     def to(self, backend: str | Backend) -> Self:
         """A copy of this estimator on another backend."""
         moved = copy.copy(self)

@@ -147,6 +147,12 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
 
         return super()._answer(X, answer)
 
+    def as_function(self, output: str = "prediction") -> Callable[[Array], Array]:
+        """The spline as a pure function of rows on its backend, as for the other estimators. It must be real."""
+        if self._is_complex:
+            raise ValueError("as_function needs real outputs: fit the real and imaginary parts as columns.")
+        return super().as_function(output)
+
     def vjp(self, X: Any) -> tuple[Array, Callable[[Any], Array]]:
         """The outputs, and a function from a gradient by them to the gradient (r, n) by X. They must be real."""
         if self._is_complex:

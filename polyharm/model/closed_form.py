@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..backends import Array, Backend
-from .kernel import TINY, Kernel
+from .kernel import SOFTENING, TINY, Kernel
 
 
 def _radial(xp: Any, squared_norm: Array, tiny: Array, one: Array, b: Array, margin: Array) -> tuple[Array, ...]:
@@ -110,7 +110,8 @@ class ClosedForm:
     def basis(self, x: Array) -> tuple[Array, Any]:
         """Inputs (..., n, r) -> Hᵀ (..., k, r), and the memo for `pull_back`."""
         sums = self._backend.column_sums
-        half_p, reach, slope, centre, gap, log_rho, log_ratio = self._radial(sums(x * x), *self._radial_constants)
+        squared_norm = self._backend.off_zero(sums(x * x), SOFTENING)
+        half_p, reach, slope, centre, gap, log_rho, log_ratio = self._radial(squared_norm, *self._radial_constants)
         odd, even, log_plus, log_minus = self._axial(x, half_p, reach, slope, *self._scales)
 
         per_centre, per_gap, per_even_sum, constant = self._mix_columns

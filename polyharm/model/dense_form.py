@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends import Array, Backend
-from .kernel import TINY, Kernel
+from .kernel import SOFTENING, TINY, Kernel
 from .kernel_sums import transposed_product
 
 # More than the cosine rule can lose near a point of norm 1, so that no squared distance is negative.
@@ -38,6 +38,7 @@ class DenseForm:
         backend = self._backend
         squared_distances = backend.product(self._rule, backend.xp.concat([x, x * x], axis=-2))
         squared_distances += self._squared_norms
+        squared_distances = backend.off_zero(squared_distances, SOFTENING)
         log = backend.xp.log(squared_distances)
         log -= self._b
         return squared_distances * log, DenseMemo(x, log)

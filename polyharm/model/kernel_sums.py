@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends import Array, Backend
-from .kernel import TINY, Kernel
+from .kernel import SOFTENING, TINY, Kernel
 
 _LEAST_UNIT = 1e-3  # a single point has no distances
 
@@ -72,6 +72,7 @@ class KernelSums:
             backend.asarray(value, "float64") for value in (unit, kernel.b - np.log(unit), kernel.c - unit / math.e)
         )
         self._constants = [backend.asarray(np.asarray(value), dtype) for value in (TINY, -1 / math.e)]
+        self._softening = (SOFTENING / unit).astype(dtype)
         self._curved = backend.fuse(_curved)
 
     def prepare(self, coefficients: Array) -> Terms:
@@ -103,7 +104,8 @@ class KernelSums:
         """Inputs (..., n, r) -> sums (copies, n_out, r), and the memo for `pull_back`."""
         product = self._backend.product
         lifted = self._lifted(x)
-        curved, log = self._curved(product(self._rule, lifted), *self._constants)
+        distances = self._backend.off_zero(product(self._rule, lifted), self._softening)
+        curved, log = self._curved(distances, *self._constants)
         sums = product(terms.curved, curved)
         sums += product(terms.quadratic, lifted)
         return sums, (lifted, log)

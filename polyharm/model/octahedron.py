@@ -19,6 +19,8 @@ from .kernel_sums import transposed_product
 _ROOT_HALF = math.sqrt(0.5)
 # Multiplications that take as long as the elementwise work on one entry of K.
 _DENSE_ELEMENT_COST = 20
+# Up to this many inputs, the dense form is about as fast on many rows, and takes half the launches on a GPU.
+_MOST_TRACED_DENSE_INPUTS = 16
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,9 @@ class _OctahedronExpansion(Expansion):
         """What the kernel's c adds to Hᵀ, (k, 1)."""
         return self._octahedron.kernel.c * self.backend.xp.sum(self.inverse, axis=1, keepdims=True)
 
-    def _has_few_rows(self, x: Array) -> bool:
+    def _prefers_dense(self, x: Array) -> bool:
+        if x.shape[-1] is None:  # it is being traced, for any number of rows
+            return self.dtype == "float64" and self.n_inputs <= _MOST_TRACED_DENSE_INPUTS
         rows_of_all_copies = math.prod(x.shape) // self.n_inputs
         return rows_of_all_copies < self.backend.small_work // self._dense_row_cost
 
@@ -104,13 +108,13 @@ class _OctahedronExpansion(Expansion):
     # A memo is a pair, for the closed form and for the dense one, of which one is None.
 
     def basis(self, x: Array) -> tuple[Array, Any]:
-        if self._has_few_rows(x):
+        if self._prefers_dense(x):
             return self._dense_sums(self.inverse, self.basis_constant, x)
         basis, memo = self._closed.basis(x)
         return basis, (memo, None)
 
     def evaluate(self, terms: _Terms, x: Array) -> tuple[Array, Any]:
-        if self._has_few_rows(x):
+        if self._prefers_dense(x):
             return self._dense_sums(terms.coefficients, terms.constant, x)
         basis, memo = self._closed.basis(x)
         return self.backend.product(terms.weights, basis), (memo, None)

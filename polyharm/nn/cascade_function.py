@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from ..backends import home_of
+from ..backends.tracing import Runner
 from ..model import Cascade, Package, walk
 from ..model.input_rows import dtype_name
 from .constants import Constants
-from .recorded import RecordedCascade
+from .programs import cascade_program, with_values
 
 
 class CascadeFunction:
     """Maps rows (r, n), and each package's Y (copies, k, n_out), to outputs (r, s) in the values' dtype.
 
-    Outputs and plain gradients take the cascade's own walk. Whatever else torch asks for takes the slower
-    `RecordedCascade`.
+    Outputs and plain gradients take the cascade's own walk. Gradients that torch will differentiate again take its
+    slower program.
 
     Args:
         cascade: It gives the constellations. Its values, backend and dtype don't matter.
@@ -27,10 +27,13 @@ class CascadeFunction:
         self._cascade = cascade
         self._constants = Constants()
 
+    @property
+    def cascade(self) -> Cascade:
+        """The one that it was made from."""
+        return self._cascade
+
     def __call__(self, X: torch.Tensor, values: Sequence[torch.Tensor]) -> torch.Tensor:
         tensors = (X, *values)
-        if _is_transformed(tensors):
-            return self.recorded(X, values)
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
             return _Walk.apply(self, *tensors)
         cascade = self.unchecked_cascade(values)
@@ -40,10 +43,10 @@ class CascadeFunction:
             return torch.cat([cascade.forward(_features_major(cascade, X[span])) for span in chunks])
 
     def recorded(self, X: torch.Tensor, values: Sequence[torch.Tensor]) -> torch.Tensor:
-        """The outputs, with a record of every operation."""
-        placed = self._placed_like(values[0])
-        recorded = self._constants.get(values[0].device, lambda: RecordedCascade(placed))
-        return recorded(X, values)
+        """The outputs, with a record of every operation. Higher derivatives would cancel in float32."""
+        runner = self._constants.get(X.device, lambda: Runner(cascade_program(self._cascade, "float64"), home_of(X)))
+        (outputs,) = runner(*(tensor.double() for tensor in (X, *values)))
+        return outputs.to(values[0].dtype)
 
     def checked_cascade(self, values: Sequence[torch.Tensor]) -> Cascade:
         """A cascade with a copy of `values`, where they lie."""
@@ -52,22 +55,13 @@ class CascadeFunction:
 
     def unchecked_cascade(self, values: Sequence[torch.Tensor]) -> Cascade:
         """`checked_cascade`, without its checks and their synchronisations."""
-        placed = self._placed_like(values[0])
-        pairs = zip(placed.stages, values, strict=True)
-        return placed.with_weights(stage.expansion.from_paper(own_values.detach().mT) for stage, own_values in pairs)
+        return with_values(self._placed_like(values[0]), [own_values.detach() for own_values in values])
 
     def _placed_like(self, tensor: torch.Tensor) -> Cascade:
         def place() -> Cascade:
             return self._cascade.to(home_of(tensor)).astype(dtype_name(tensor.dtype))
 
         return self._constants.get((tensor.device, tensor.dtype), place)
-
-
-def _is_transformed(tensors: Sequence[torch.Tensor]) -> bool:
-    """Whether torch.func or forward-mode differentiation is at work."""
-    if torch._C._are_functorch_transforms_active():
-        return True
-    return any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors)
 
 
 def _features_major(cascade: Cascade, rows: torch.Tensor) -> torch.Tensor:

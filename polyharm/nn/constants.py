@@ -1,19 +1,11 @@
 """Tensors that are made once, and used in many passes."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import torch
 
 Value = TypeVar("Value")
-
-
-@contextmanager
-def outside_modes() -> Iterator[None]:
-    """For making tensors to keep. One that is made in inference mode, or inside torch.func, is no use outside it."""
-    with torch.inference_mode(False), torch._C._DisableFuncTorch():
-        yield
 
 
 class Constants:
@@ -28,6 +20,6 @@ class Constants:
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """What `make` returned when `key` was first asked for."""
         if key not in self._values:
-            with outside_modes():
+            with torch.inference_mode(False):  # a tensor that is made in that mode is no use outside it
                 self._values[key] = make()
         return self._values[key]

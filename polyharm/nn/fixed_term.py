@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from torch.autograd import forward_ad
 
 from ..backends import spans
 
@@ -38,7 +37,6 @@ class FixedTerm(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
         rows, ctx.term, ctx.dtype, ctx.order = inputs
         ctx.save_for_backward(rows)
-        ctx.save_for_forward(rows)
 
     @staticmethod
     def backward(ctx: Any, by_result: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
@@ -46,19 +44,3 @@ class FixedTerm(torch.autograd.Function):
         higher = FixedTerm.apply(rows, ctx.term, ctx.dtype, ctx.order + 1)
         axes_of_a_row = tuple(range(1, by_result.ndim))
         return (by_result[..., None] * higher).sum(dim=axes_of_a_row), None, None, None
-
-    @staticmethod
-    def jvp(ctx: Any, tangent: torch.Tensor, *_: None) -> torch.Tensor:
-        # torch turns forward mode off here, and an outer jvp would then get zeros.
-        with forward_ad._set_fwd_grad_enabled(True):
-            rows = forward_ad.unpack_dual(ctx.saved_tensors[0]).primal
-            higher = FixedTerm.apply(rows, ctx.term, ctx.dtype, ctx.order + 1)
-            n_rows, n = tangent.shape
-            along = tangent.reshape(n_rows, *[1] * (ctx.order + 1), n)
-            return (higher * along.to(higher.dtype)).sum(dim=-1)
-
-    @staticmethod
-    def vmap(info: Any, in_dims: tuple[Any, ...], rows: torch.Tensor, *others: Any) -> tuple[torch.Tensor, int]:
-        stacked = rows.movedim(in_dims[0], 0)
-        result = FixedTerm.apply(stacked.flatten(0, 1), *others)
-        return result.unflatten(0, stacked.shape[:2]), 0

@@ -7,7 +7,6 @@ import torch
 
 from ..backends import Array
 from ..backends.torch import TorchBackend
-from .constants import outside_modes
 
 
 class RecordingBackend(TorchBackend):
@@ -20,12 +19,12 @@ class RecordingBackend(TorchBackend):
     def asarray(self, x: Any, dtype: str, *, copy: bool = False) -> Array:
         if isinstance(x, torch.Tensor):
             return x.to(getattr(torch, dtype), copy=copy)
-        with outside_modes():  # a map keeps what it uploads
+        with torch.inference_mode(False):  # a map keeps what it uploads
             return super().asarray(x, dtype)
 
 
 @cache
 def recording_backend(device: torch.device) -> RecordingBackend:
     """The one for a device."""
-    with outside_modes():
+    with torch.inference_mode(False):
         return RecordingBackend(device)

@@ -30,6 +30,11 @@ class TrainedSummand:
         self._term = term
         self._constants = Constants()
 
+    @property
+    def source(self) -> "Term | Cascade":
+        """What it was made from."""
+        return self._term or self._function.cascade
+
     def to_cascade(self, values: Sequence[torch.Tensor]) -> Cascade:
         """The cascade, with a copy of its share of the module's `values`."""
         return self._function.checked_cascade(values[self._own])
@@ -53,6 +58,11 @@ class FixedSummand:
     def __init__(self, term: "Term") -> None:
         self._term = term
         self._constants = Constants()
+
+    @property
+    def source(self) -> "Term":
+        """What it was made from."""
+        return self._term
 
     def __call__(self, rows: torch.Tensor, values: Sequence[torch.Tensor], dtype: torch.dtype) -> torch.Tensor:
         """Rows (r, n) -> (r, m). The module's values play no part."""

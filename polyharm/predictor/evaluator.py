@@ -21,14 +21,11 @@ class Evaluator:
 
     They take the matrix (r, width) that `encoded` gives. One in float64 gets float64 arithmetic. No method looks at
     an array's contents or at the number of rows, so each can be traced.
-
-    Attributes:
-        terms: Those that add something.
     """
 
     def __init__(self, columns: Columns, terms: Sequence[Term], output_map: OutputMap) -> None:
         self.backend = terms[0].backend
-        self.terms = [term for term in terms if not term.is_zero] or [terms[0]]
+        self.terms = terms
         self.least_dtype = "float32" if all(term.dtype == "float32" for term in self.terms) else "float64"
         self._columns, self._map = columns, output_map
 

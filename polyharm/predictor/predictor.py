@@ -1,14 +1,16 @@
 """A fitted model as one value, which checks rows and gives them to its evaluator in chunks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .._checks import one_of
 from ..backends import Array, Backend, cached_method, cached_property, get_backend
 from ..backends.placement import first_nonfinite
+from ..backends.tracing import Program, Symbol, tracing_backend
 from ..features.columns import Columns
 from ..features.scaling import working_dtype
 from ..terms.output_map import OutputMap
@@ -21,6 +23,10 @@ from ..uncertainty.legacy import LEGACY_DEVIATIONS
 from ..uncertainty.spline_deviation import SplineDeviation
 from .chunks import Chunks
 from .evaluator import Evaluator
+from .function import PureFunction
+
+#: What a pure function or an exported model can give.
+OUTPUTS = ("prediction", "jacobian", "deviation")
 
 _DEVIATIONS: dict[str, type[Deviation]] = {
     cls.kind: cls for cls in (CalibratedDeviation, SplineDeviation, *LEGACY_DEVIATIONS)
@@ -71,7 +77,31 @@ class Predictor:
     def evaluator(self) -> Evaluator:
         """Its arithmetic, without checks or chunks."""
         with self.backend.scope():
-            return Evaluator(self.columns, self.terms, self.output_map)
+            working_terms = [term for term in self.terms if not term.is_zero] or self.terms[:1]
+        return Evaluator(self.columns, working_terms, self.output_map)
+
+    @cached_method
+    def function(self, output: str, shaped: bool) -> PureFunction:
+        """One of the `OUTPUTS` as a pure function. Unless it is `shaped`, a flat output keeps its axis."""
+        dtypes = {"float64"} if output == "deviation" else {"float64", self.evaluator.least_dtype}
+        programs = {dtype: self.program([output], dtype, self.backend, shaped) for dtype in dtypes}
+        return PureFunction(programs, self.columns.count, self.output_map.dtype, self.backend)
+
+    def program(self, outputs: Sequence[str], dtype: str, target: Backend, shaped: bool = True) -> Program:
+        """From rows in `dtype` to some of the `OUTPUTS`, to be run on the `target`."""
+        traced, rows = self.to(tracing_backend(target)), Symbol.argument((None, self.columns.count), dtype)
+        with traced.backend.scope():
+            results = [traced._unchecked(one_of("output", output, OUTPUTS), rows) for output in outputs]
+        return Program.between([rows], [self.output_map.shaped(result) if shaped else result for result in results])
+
+    def _unchecked(self, output: str, values: Array) -> Array:
+        evaluator = self.evaluator
+        matrix = evaluator.encoded(values)
+        if output == "prediction":
+            return evaluator.outputs(matrix)
+        if output == "jacobian":
+            return evaluator.with_gaps(evaluator.jacobian(matrix), 1, values)
+        return evaluator.deviations(matrix, self.bound_deviation()(values, matrix))
 
     @cached_method
     def within(self, memory_limit: float | None) -> "Predictor":
@@ -80,10 +110,14 @@ class Predictor:
 
     def outputs(self, rows: Array) -> Array:
         """A regressor's predictions or a classifier's logits, (r, s)."""
+        if self.backend.is_traced(rows):
+            return self.function("prediction", False)(rows)
         return self._over_chunks(rows, self.evaluator.outputs)
 
     def jacobian(self, rows: Array) -> Array:
         """The outputs' derivatives by the rows, (r, s, n)."""
+        if self.backend.is_traced(rows):
+            return self.function("jacobian", False)(rows)
         return self._over_chunks(rows, self.evaluator.jacobian, width=2, order=1)
 
     def hessian(self, rows: Array) -> Array:
@@ -92,6 +126,8 @@ class Predictor:
 
     def deviations(self, rows: Array) -> Array:
         """The standard deviation (r, s) of the outputs' errors, noise included."""
+        if self.backend.is_traced(rows):
+            return self.function("deviation", False)(rows)
         return self._from_deviations(rows, self.evaluator.deviations)
 
     def quantiles(self, rows: Array, levels: np.ndarray) -> Array:

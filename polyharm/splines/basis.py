@@ -69,10 +69,18 @@ class Basis:
             total = (rows[:, :, :1] - self.points[:, None, :, 0]) ** 2
             for column in range(1, rows.shape[-1]):
                 total += (rows[:, :, column : column + 1] - self.points[:, None, :, column]) ** 2
-            return total
+            return self.backend.off_zero(total, self._least_distance)
         offsets = rows - self.frame.centre
         norms = xp.vecdot(offsets, offsets)[..., None]
-        return xp.concat([offsets, norms, xp.ones_like(norms)], axis=-1) @ self._cosine_rule
+        total = xp.concat([offsets, norms, xp.ones_like(norms)], axis=-1) @ self._cosine_rule
+        return self.backend.off_zero(total, self._least_distance)
+
+    @cached_property
+    def _least_distance(self) -> Array | None:
+        """(c, 1, 1): the squared distance that rounding hides, if `off_zero` will need it."""
+        if not self.backend.is_differentiated:
+            return None
+        return self.frame.unit**2 * (1e-32 if self.kernel.pointed else 1e-16)
 
     def kernel_matrix(self, rows: Array) -> Array:
         """(c, r, k)."""
@@ -109,7 +117,7 @@ class Basis:
         slopes = self.backend.fuse(self.kernel.slope)(self.squared_distances(rows))
         from_rows = (slopes @ radial)[..., None] * (rows - self.frame.centre)[:, :, None, :]
         # The sum of λ φ′ p, with λ multiplied into the smaller of the other two.
-        if n_rows < n_inputs:
+        if n_rows is not None and n_rows < n_inputs:
             from_points = (slopes[:, :, None, :] * radial.mT[:, None, :, :]) @ self._offsets[:, None, :, :]
         else:
             moments = xp.reshape(radial[..., None] * self._offsets[:, :, None, :], (copies, count, -1))

@@ -1,5 +1,7 @@
 """The weighted mean of the patches that reach each row, and its derivatives."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..backends import Array, Backend
@@ -17,18 +19,24 @@ def blend(parts: list[Array], weights: list[np.ndarray], rows: np.ndarray, backe
     totals = np.bincount(rows, weights[0])[rows]
     # Transposed, so that the totals broadcast along the pairs.
     shares = [backend.asarray((weight.T / totals).T[:, None], "float64") for weight in weights]
-    sum_by_row = _RowSums(rows, backend)
+    return weighted_mean(parts, shares, _RowSums(rows, backend), lambda means: backend.take_rows(means, rows))
+
+
+def weighted_mean(
+    parts: list[Array], shares: list[Array], sum_by_row: Callable[[Array], Array], to_pairs: Callable[[Array], Array]
+) -> Array:
+    """`blend`, for pairs in any layout, given w and its derivatives over the sum of the row's w."""
     value = sum_by_row(shares[0] * parts[0])
     if len(parts) == 1:
         return value
 
     # Differentiate Σ w (f − mean) = 0. Written with these small differences, nothing large cancels.
-    value_gaps = (parts[0] - backend.take_rows(value, rows))[..., None]
+    value_gaps = (parts[0] - to_pairs(value))[..., None]
     jacobian = sum_by_row(shares[0][..., None] * parts[1] + shares[1] * value_gaps)
     if len(parts) == 2:
         return jacobian
 
-    mixed = shares[1][..., None] * (parts[1] - backend.take_rows(jacobian, rows))[..., None, :]
+    mixed = shares[1][..., None] * (parts[1] - to_pairs(jacobian))[..., None, :]
     return sum_by_row(shares[0][..., None, None] * parts[2] + mixed + mixed.mT + shares[2] * value_gaps[..., None])
 
 

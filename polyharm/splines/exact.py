@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..backends import Array, Backend, cached_property, spans
+from ..backends import Array, Backend, cached_property
 from .basis import Basis, Coefficients
 from .deviation import LeftOut, Noise
 from .kernels import RadialKernel
@@ -51,11 +51,8 @@ class ExactSpline(Spline):
 
     def _in_chunks(self, function: Callable[[Array], Array], rows: Array, most: int) -> Array:
         """Join ``function((1, rows, n)) -> (1, rows, ...)`` over chunks of at most `most` rows."""
-        if rows.shape[0] <= most:
-            return function(rows[None, ...])[0, ...]
-        pieces = spans(rows.shape[0], max(most, 1))
-        cost = 10.0 * pieces[0].stop * len(self.radial)
-        return self.backend.join_rows(lambda span: function(rows[None, span, :])[0, ...], pieces, cost=cost)
+        row_cost = 10.0 * len(self.radial)
+        return self.backend.in_chunks(lambda chunk: function(chunk[None, ...])[0, ...], rows, most, row_cost)
 
     def in_metric(self, rows: Array, order: int) -> Array:
         basis, coefficients = self._basis, self._coefficients

@@ -14,6 +14,7 @@ from .deviation import LeftOut, Noise, left_out_on_host
 from .grids import point_scales
 from .groups import PatchGroup, Stacks, fill_their_boxes
 from .kernels import RadialKernel
+from .padded import blended_in_place
 from .partition import SIZES, SMOOTHED_SIZES, partition
 from .samples import Samples
 from .solving import spread_of
@@ -54,9 +55,12 @@ class PatchSpline(Spline):
 
     @cached_property
     def _solutions(self) -> list[list[Array]]:
-        """Each group's frames and coefficients, on the backend."""
-        arrays = [(group.centres, group.units, group.radial, group.tail) for group in self.groups]
-        return [[self.backend.asarray(array, "float64") for array in each] for each in arrays]
+        """Each group's members, frames and coefficients, on the backend."""
+        place, solutions = self.backend.asarray, []
+        for group in self.groups:
+            real = (place(array, "float64") for array in (group.centres, group.units, group.radial, group.tail))
+            solutions.append([place(group.members, "int64"), *real])
+        return solutions
 
     @cached_property
     def _coarse_solution(self) -> tuple[Basis, Coefficients]:
@@ -67,9 +71,9 @@ class PatchSpline(Spline):
         backend, all_points = self.backend, self._points
 
         def local(group: PatchGroup, solution: list[Array], patches: np.ndarray, at: Array) -> list[Array]:
-            centre, unit, radial, tail = (backend.take_rows(array, patches) for array in solution)
-            points = backend.take_rows(all_points, group.members[patches].reshape(-1))
-            points = backend.xp.reshape(points, (len(patches), -1, self.n_inputs))
+            members, centre, unit, radial, tail = (backend.take_rows(array, patches) for array in solution)
+            points = backend.take_rows(all_points, backend.xp.reshape(members, (-1,)))
+            points = backend.xp.reshape(points, (*members.shape, self.n_inputs))
             basis = Basis(points, self.kernel, group.degree, backend, Frame(centre, unit))
             parts = [basis.derivative(at, Coefficients(radial, tail), each) for each in range(order + 1)]
             if self.coarse is None or group is not self.groups[-1]:
@@ -89,9 +93,15 @@ class PatchSpline(Spline):
                 kernels = self.coarse.members.size
             row_elements = kernels * self.n_inputs if order == 2 else kernels
             jobs.append(Job(partial(local, group, solution), count, row_elements, patch_elements=8 * size))
-        return blended(jobs, rows, order, self._cover, backend)
+        return (blended_in_place if backend.is_traced(rows) else blended)(jobs, rows, order, self._cover, backend)
 
     def _variance(self, rows: Array) -> Array:
+        if self.backend.is_traced(rows):
+            raise ValueError(
+                "This model's deviation can't be traced or exported: its spline is made of patches, which are "
+                "factorised for each call. Use predict(X, return_std=True)."
+            )
+
         # Each call factorises its patches again: keeping the factors would take a hundred times the spline's memory.
         def local(group: PatchGroup, patches: np.ndarray, at: Array) -> list[Array]:
             points, _, smoothing = self.samples.stacked(group.members[patches], self.backend)

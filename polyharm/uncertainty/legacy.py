@@ -78,6 +78,8 @@ class LaplaceDeviation(Deviation):
             zeros = xp.zeros_like(outputs)
             return xp.stack([zeros + 1.0, zeros, zeros, xp.tanh(outputs / 2)], axis=1)
         term = terms[self.term]
+        if term.backend.is_traced(rows):
+            raise ValueError("A deviation from an earlier release can't be traced or exported: fit the model again.")
         return self._posterior(term, self.anchors).signs(term.inputs(rows, term.dtype)[0])
 
     def _posterior(self, term: Term, anchors: np.ndarray) -> _Posterior:

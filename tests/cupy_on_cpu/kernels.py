@@ -33,6 +33,8 @@ class Kernel(NamedTuple):
     needs_threads: bool
 
 
+#: The name of each kernel that CuPy has generated so far, by its source.
+SOURCES = {}
 _kernels = [None]  # by their numbers, which CuPy takes for pointers, so none is 0
 
 
@@ -80,6 +82,7 @@ def _compile(source, *_options, **_keywords):
     import cupy
 
     name = re.search(r"__global__\s+void\s+(\w+)", source)[1]
+    SOURCES[source] = name
     # Shared memory whose size is given at the launch becomes an array of the most that CUDA allows.
     source = re.sub(r"extern __shared__ (.*?) (\w+)\[\]", r"__shared__ \1 \2[49152 / sizeof(\1)]", source)
     source += f'\nextern "C" void entry(void** arguments) {{ call_with(&{name}, arguments); }}\n'

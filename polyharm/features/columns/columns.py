@@ -145,6 +145,15 @@ class Columns:
                 "Give a finite number, or NaN if the value is unknown."
             )
 
+    def refuse_dates(self, taker: str) -> None:
+        """Raise, naming the column, if there is a date. Only our reader knows the model's clock."""
+        for position, column in self.kinds.items():
+            if column.kind == "date":
+                raise ValueError(
+                    f"Column {self.name_of(position)!r} of this model is of the kind 'date', which {taker} can't take. "
+                    "Fit a model to numbers that you make from it, such as the day of the year."
+                )
+
     def record(self) -> dict[str, Any]:
         """The columns as plain values and host arrays."""
         kinds = [{"position": position, **column.record()} for position, column in self.kinds.items()]
