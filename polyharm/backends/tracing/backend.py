@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from ..caching import cached_property
 from ..cholesky import Cholesky
 from ..generic import Array, Backend
 from ..lapack import LapackCholesky
