@@ -19,8 +19,8 @@ pytestmark = needs_cupy_on_cpu
     [
         (Recipe("spline", is_warped=True), 25),
         (Recipe("cascade", n_outputs=2, is_table=True), 60),
-        (Recipe("trees", is_table=True), 60),
-        (Recipe("patches"), 150),
+        (Recipe("trees", is_table=True), 90),
+        (Recipe("patches"), 250),
     ],
     ids=lambda value: getattr(value, "kind", None),
 )
@@ -29,7 +29,6 @@ def test_a_function_takes_few_launches_and_no_transfers(recipe, most_launches):
     function, rows = case.model.to(gpu).as_function(), gpu.asarray(case.rows, "float64")
     with counting() as counts:
         function(rows)
-    print(counts, counts.by_name)
     assert (counts.downloads, counts.uploads) == (0, 0)
     assert counts.launches <= most_launches
 

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .program import Program, Step
 from .symbol import ELEMENTWISE, function_of
 
 
-class Kernel(NamedTuple):
+@dataclass(frozen=True)
+class Kernel:
     """Elementwise steps of one shape, as a function ``(xp, *arrays)`` for `Backend.fuse`. Equal ones compile once.
 
     Attributes:
