@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 import polyharm as ph
+from polyharm.features.columns import learn_columns
+from polyharm.training.processes import ALONE
 
 SMALL = {"n_points": 20, "hidden_widths": (8,), "max_epochs": 12, "scaling": "robust", "random_state": 0}
 
@@ -34,6 +36,22 @@ def shop(n_rows, seed=0):
     )
     y = table.price.fillna(1.5) + table.city.map(CITIES) + table.member + table.wait.dt.total_seconds() / 3600
     return table, y.to_numpy() + (table.day.dt.day_of_week >= 5).to_numpy()
+
+
+def learned(column, library=pd.DataFrame, more_to_come=False):
+    """What a lone column is read as, and its values."""
+    X = library({"x": column, "other": np.zeros(len(column))})
+    columns, matrix = learn_columns(X, NUMPY, ALONE, more_to_come=more_to_come)
+    return columns, matrix.rows[:, 0]
+
+
+def read(columns, cells):
+    """The values of later cells of a `learned` column, which are the same together and alone."""
+    X = pd.DataFrame({"x": cells, "other": 0.0})
+    values = columns.read(X, NUMPY, "Model").rows[:, 0]
+    alone = [columns.read(X[row : row + 1], NUMPY, "Model").rows[0, 0] for row in range(min(len(X), 20))]
+    np.testing.assert_array_equal(alone, values[:20])
+    return values
 
 
 TABLE, Y = shop(700)

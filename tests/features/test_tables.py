@@ -2,9 +2,9 @@
 
 import io
 import pickle
-from datetime import time, timedelta, timezone
 from decimal import Decimal
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -19,7 +19,9 @@ from polyharm.training.processes import ALONE
 
 from ..cases import read_only, regression
 from ..memory import peak_bytes
-from .shop import CITIES, NUMPY, SMALL, TABLE, Y, shop
+from .shop import CITIES, NUMPY, SMALL, TABLE, Y, learned, shop
+
+pytestmark = pytest.mark.filterwarnings("ignore:Column 'order'")
 
 LATER, Y_LATER = shop(200, seed=1)
 
@@ -27,13 +29,6 @@ LATER, Y_LATER = shop(200, seed=1)
 @pytest.fixture(scope="module")
 def model():
     return ph.CascadeRegressor(**SMALL).fit(TABLE, Y)
-
-
-def learned(column, **options):
-    """What a lone column is read as, and its values."""
-    X = pd.DataFrame({"x": column, "other": 0.0})
-    columns, matrix = learn_columns(X, NUMPY, ALONE, **{"more_to_come": False} | options)
-    return columns, matrix.rows[:, 0]
 
 
 def test_a_model_learns_from_every_kind_of_column(model):
@@ -70,6 +65,12 @@ FORMS = {
     "polars dtypes": lambda table: pl.from_pandas(table).cast(
         {"city": pl.Enum(list(CITIES)), "country": pl.Categorical, "day": pl.Date, "wait": pl.Duration("ns")}
     ),
+    "record batch": lambda table: pa.RecordBatch.from_pandas(table),
+    "wide integers": lambda table: pl.from_pandas(table).cast({"items": pl.Int128}),
+    "sparse": lambda table: table.astype({"price": "Sparse[float64]"}),
+    "dateutil's zone": lambda table: table.assign(paid=table.paid.dt.tz_convert("dateutil/Asia/Tokyo")),
+    "upper case": lambda table: table.assign(city=table.city.str.upper()),
+    "narwhals": lambda table: nw.from_native(table),
     "arrow dictionary": lambda table: pa.Table.from_pandas(table.astype({"city": "category"})),
     "text": lambda table: as_csv(table, lambda file: pl.read_csv(file, infer_schema=False)),
 }
@@ -78,10 +79,18 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_the_same_values_in_another_form_give_the_same_predictions(model, form):
     np.testing.assert_array_equal(model.predict(FORMS[form](LATER)), model.predict(LATER))
-    assert_close(model.predict(FORMS[form](LATER[:1])), model.predict(LATER)[:1], 1e-9)
+    rows = [model._read(FORMS[form](LATER[row : row + 1])).rows[0] for row in range(12)]
+    np.testing.assert_array_equal(rows, model._read(LATER[:12]).rows)
 
 
-@pytest.mark.parametrize("form", ["polars", "pyarrow", "arrow dtypes", "polars dtypes", "time units"])
+def test_pandas_is_also_read_through_its_public_interface_alone(model, monkeypatch):
+    expected = model.predict(LATER)
+    monkeypatch.delattr(pd.DataFrame, "_iter_column_arrays")
+    np.testing.assert_array_equal(model.predict(LATER), expected)
+    assert_close(model.predict(LATER[:1]), expected[:1], 1e-9)
+
+
+@pytest.mark.parametrize("form", ["polars", "pyarrow", "arrow dtypes", "record batch", "time units"])
 def test_the_same_values_in_another_form_give_the_same_matrix_to_fit(form):
     def matrix(table):
         columns, values = learn_columns(table, NUMPY, ALONE, more_to_come=False)
@@ -90,7 +99,7 @@ def test_the_same_values_in_another_form_give_the_same_matrix_to_fit(form):
     np.testing.assert_array_equal(matrix(FORMS[form](TABLE)), matrix(TABLE))
 
 
-@pytest.mark.parametrize("form", ["polars", "pyarrow", "arrow dtypes", "nullable dtypes"])
+@pytest.mark.parametrize("form", ["polars", "pyarrow", "arrow dtypes", "nullable dtypes", "wide integers", "sparse"])
 def test_a_table_of_nullable_numbers_alone_is_a_plain_matrix(form):
     numbers = TABLE[["price", "items"]]
     _, matrix = learn_columns(FORMS[form](numbers), NUMPY, ALONE, more_to_come=False)
@@ -103,62 +112,6 @@ def test_lists_and_object_arrays_are_tables_too():
         columns, matrix = learn_columns(X, NUMPY, ALONE, more_to_come=False)
         np.testing.assert_array_equal(matrix.rows[:3], [[1.5, 0, np.nan], [2.5, 1, 1], [np.nan, 0, 0]])
         assert [columns.kind_of(position) for position in range(3)] == ["number", "category", "boolean"]
-
-
-@pytest.mark.parametrize(
-    ("column", "kind", "values"),
-    [
-        ([" 7 ", "n/a", "−1.5", "2e3", ""], "number", [7, np.nan, -1.5, 2000, np.nan]),
-        ([7, "8", None, "007"], "number", [7, 8, np.nan, 7]),
-        (["0", "1", "40"] * 10, "code", [0, 1, 40] * 10),
-        (["02134", "10001"] * 2, "category", [0, 1] * 2),
-        (pd.Categorical(["1.5", "2.5"] * 2), "category", [0, 1] * 2),
-        (pd.Categorical([30, 4] * 2), "category", [0, 1] * 2),
-        (pd.cut([1, 9, 1, 9], [0, 5, 10]), "category", [0, 1] * 2),
-        (["TRUE", "false", "?"], "boolean", [1, 0, np.nan]),
-        (["1970-01-02", "1970/01/01 00:01", "NA"], "date", [86400, 60, np.nan]),
-        (["1970-01-01T02:00+01:00"], "date", [3600]),
-        (pd.to_datetime([0, None], utc=True).tz_convert(timezone(timedelta(hours=-2))), "date", [-7200, np.nan]),
-        (pd.to_datetime(["1970-01-01 05:00"]).tz_localize("America/New_York"), "date", [5 * 3600]),
-        (pd.Series(np.array(["9999-12-31T23"], "M8[s]")).dt.tz_localize("Etc/GMT+5"), "date", [253402297200]),
-        ([time(1, 30), time(0, 0, 2)], "duration", [5400, 2]),
-        (pd.Series([timedelta(days=-2), None], dtype=object), "duration", [-172800, np.nan]),
-    ],
-)
-def test_what_a_column_is_read_as(column, kind, values):
-    columns, found = learned(column)
-    assert columns.kind_of(0) == kind
-    np.testing.assert_array_equal(found, values)
-
-
-@pytest.mark.parametrize(
-    "value",
-    [
-        "1,5",
-        "1,234",
-        "1 234,5",
-        "$12",
-        "12%",
-        "(3.0)",
-        "12 kg",
-        "1.5kg",
-        "USD 2.50",
-        "01/02/2024",
-        "5 Jan 2024",
-        "2024-13-01",
-    ],
-)
-def test_numbers_and_dates_that_need_a_guess_are_named(value):
-    with pytest.raises(ValueError, match="Column 'x'") as error:
-        learned([value] * 4)
-    assert repr(value) in str(error.value)
-
-
-def test_a_stray_word_among_numbers_is_named_but_ticket_numbers_are_categories():
-    with pytest.raises(ValueError, match=r"'x'.*numbers.*'unknown'"):
-        learned(["1.5", "2.5"] + ["unknown"] * 9)
-    tickets = [str(1000 + n) for n in range(70)] + [f"PC {n}" for n in range(30)]
-    assert learned(tickets * 2)[0].kind_of(0) == "category"
 
 
 @pytest.mark.parametrize(
@@ -181,15 +134,10 @@ def test_a_stray_word_among_numbers_is_named_but_ticket_numbers_are_categories()
     ],
     ids=lambda change: next(iter(change)),
 )
-def test_a_column_that_changes_its_kind_is_named(model, change):
+@pytest.mark.parametrize("n_rows", [1, 9])
+def test_a_column_that_changes_its_kind_is_named(model, change, n_rows):
     with pytest.raises((ValueError, TypeError), match=f"olumn '{next(iter(change))}'"):
-        model.predict(TABLE.assign(**change))
-
-
-def test_postcodes_that_lost_their_zeros_are_refused():
-    columns, _ = learned(["02134", "10001"] * 2)
-    with pytest.raises(ValueError, match="'x' of X holds numbers"):
-        columns.read(pd.DataFrame({"x": [2134], "other": 0.0}), NUMPY, "Model")
+        model.predict(TABLE.assign(**change)[:n_rows])
 
 
 def test_an_unseen_level_is_like_the_average_and_new_gaps_work(model):

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -15,38 +16,34 @@ _FIXED_OFFSET = re.compile(r"(?:UTC)?([+-])([01]\d):?([0-5]\d)")
 
 def seconds_of(times: np.ndarray) -> np.ndarray:
     """NumPy's dates, counted from 1970, or its durations. They are cut to microseconds, so their unit is immaterial."""
-    if times.dtype.kind == "M":
-        times = times.astype("datetime64[us]") - np.datetime64(0, "us")
-    return times.astype("timedelta64[us]") / np.timedelta64(1, "s")
+    microseconds = times.astype(f"{times.dtype.kind}8[us]", copy=False).view(np.int64)
+    return np.where(np.isnat(times), np.nan, microseconds / 1e6)
 
 
-def seconds_since_1970(moment: datetime) -> float:
-    """A moment without a zone is counted as if it were in UTC."""
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-def zone_named(name: str) -> tzinfo:
-    """The zone of a name such as "Europe/Oslo" or "+01:00"."""
+@cache
+def zone_named(name: str) -> tzinfo | None:
+    """The zone of a name such as "Europe/Oslo" or "+01:00", if there is one."""
     fixed = _FIXED_OFFSET.fullmatch(name)
     if fixed:
         offset = timedelta(hours=int(fixed[2]), minutes=int(fixed[3]))
         return timezone(-offset if fixed[1] == "-" else offset)
-    return UTC if name == "UTC" else ZoneInfo(name)
-
-
-def storable_zone(name: str) -> str:
-    """The name, or "UTC" for a zone that can't be found again by its name."""
     try:
-        zone_named(name)
+        return UTC if name == "UTC" else ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        return "UTC"
-    return name
+        return None
 
 
-def on_local_clock(seconds: np.ndarray, zone_name: str) -> np.ndarray:
+def offset_at(seconds: float, zone: str) -> float:
+    """The seconds that a zone's clock is ahead of UTC at some moment."""
+    within_reach = min(max(seconds, -1900 * YEAR), 8000 * YEAR)  # Python's years are 1 to 9999
+    moment = datetime.fromtimestamp(within_reach // _QUARTER_HOUR * _QUARTER_HOUR, zone_named(zone))
+    return (moment.utcoffset() or timedelta()).total_seconds()
+
+
+def on_local_clock(seconds: np.ndarray, zone: str) -> np.ndarray:
     """Seconds in UTC -> what a clock in the zone shows, which is what hours and weekdays follow."""
-    zone = zone_named(zone_name)
-    within_reach = np.clip(np.nan_to_num(seconds), -1900 * YEAR, 8000 * YEAR)  # Python's years are 1 to 9999
-    quarters, position = np.unique(within_reach // _QUARTER_HOUR, return_inverse=True)
-    offsets = [datetime.fromtimestamp(quarter * _QUARTER_HOUR, zone).utcoffset() for quarter in quarters.tolist()]
-    return seconds + seconds_of(np.array(offsets, dtype="timedelta64[us]"))[position]
+    days, day_of_row = np.unique(np.floor(np.nan_to_num(seconds) / DAY) * DAY, return_inverse=True)
+    first, last = np.array([(offset_at(day, zone), offset_at(day + DAY, zone)) for day in days.tolist()]).T
+    offsets, changing = first[day_of_row], (first != last)[day_of_row] & ~np.isnan(seconds)
+    offsets[changing] = [offset_at(moment, zone) for moment in seconds[changing].tolist()]
+    return seconds + offsets

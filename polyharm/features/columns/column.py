@@ -1,14 +1,15 @@
 """What a fit found one column to be, and how the cells of such a column become values."""
 
 from dataclasses import dataclass
+from datetime import UTC
 from typing import Any
 
 import numpy as np
 
 from ...backends import cached_property
 from .cells import Cells
-from .clock import on_local_clock, storable_zone
-from .text import PARSERS, is_gap, moment_in, spelling
+from .clock import offset_at, on_local_clock, zone_named
+from .text import duration_in, is_gap, is_number, moment_in, number_in, spelling
 
 #: Each kind of column, and what messages call its values.
 KINDS = {
@@ -20,8 +21,11 @@ KINDS = {
     "category": "categories",
     "unused": "nothing of use",
 }
+#: A float holds any whole number of this many digits.
+MOST_EXACT_DIGITS = 15
 _QUANTITIES = ("number", "code", "boolean")
-_ADVICE = {
+#: How to write each kind as text.
+ADVICE = {
     "number": "Write numbers like -1234.5, with no unit (pandas.read_csv has decimal= and thousands=).",
     "boolean": "Write true or false.",
     "date": "Write dates like 2030-12-31, or convert the column with pandas.to_datetime and its format=.",
@@ -38,26 +42,52 @@ class Column:
             label. A column is "unused" if it held only identifiers, only gaps, or one text.
         levels: A category's different texts. A gap's is "".
         zone: The time zone whose clock dates are read on, or None if they have none.
+        is_ordered: Whether the levels are steps on a scale.
     """
 
     kind: str
     levels: tuple[str, ...] = ()
     zone: str | None = None
+    is_ordered: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS or not all(isinstance(level, str) for level in self.levels):
             raise ValueError("A column has an unknown kind, or levels that are not text.")
-        if self.zone is not None and storable_zone(self.zone) != self.zone:
+        if self.zone is not None and zone_named(self.zone) is None:
             raise ValueError(f"A column has the time zone {self.zone!r}, which is unknown here.")
 
     def values(self, cells: Cells) -> np.ndarray:
         """The cells' values (r,), with NaN for gaps and for unseen levels."""
+        if cells.numbers is not None and self.kind != "category":
+            return self._as_given(cells, cells.numbers)
+        if cells.kind in ("date", "duration") and not cells.is_empty:
+            raise self._changed(cells.name, cells.description)
+        items, positions = cells.distinct()
+        values = np.array([self.value_of(item) for item in items], dtype=np.float64)[positions]
+        # A dtype may list levels that no row has, and those may be anything.
+        for place in np.unique(positions[np.isnan(values)]).tolist():
+            self._refuse_if_misfit(items[place], cells)
+        return values
+
+    def value_of(self, cell: Any) -> float | None:
+        """One cell's value. It is None for an unseen level, and for what this kind of column can't hold."""
+        if self.kind == "number" and isinstance(cell, float | int | np.float32 | np.int64):
+            return cell  # type: ignore[return-value]
+        if type(cell) is str and cell in self._places:
+            return self._places[cell]
+        text = spelling(cell)
+        if text is None:
+            return None
         if self.kind == "category":
-            return self._positions_among_levels(cells)
-        if self.kind == "unused" or cells.is_empty:
-            return np.full(len(cells), np.nan)
-        values = self._parsed(cells) if cells.numbers is None else self._as_given(cells, cells.numbers)
-        return values if self.zone is None else on_local_clock(values, self.zone)
+            return self._place_of(text)
+        if is_gap(text):
+            return np.nan
+        if self.kind == "date":
+            return None if is_number(cell) else self._date_in(text)
+        if self.kind == "duration":
+            return duration_in(text)
+        number = number_in(text)
+        return number if self.kind != "boolean" or number in (0, 1) else None
 
     def text_of(self, value: float) -> str:
         """A category's, a code's or a boolean's value, in words."""
@@ -67,51 +97,61 @@ class Column:
 
     def _as_given(self, cells: Cells, numbers: np.ndarray) -> np.ndarray:
         same_kind = cells.kind == self.kind or (cells.kind in _QUANTITIES and self.kind in _QUANTITIES)
-        if not same_kind or (cells.zone is None) != (self.zone is None):
+        if not (same_kind and (cells.zone is None) == (self.zone is None)) and not cells.is_empty:
             raise self._changed(cells.name, cells.description)
-        if self.kind == "boolean" and not np.all((numbers == 0) | (numbers == 1) | np.isnan(numbers)):
+        is_flag = self.kind == "boolean" and cells.kind != "boolean"
+        if is_flag and not np.all((numbers == 0) | (numbers == 1) | np.isnan(numbers)):
             raise self._changed(cells.name, "numbers other than 0 and 1")
-        return numbers
+        return numbers if self.zone is None else on_local_clock(numbers, self.zone)
 
-    def _parsed(self, cells: Cells) -> np.ndarray:
-        texts, positions = cells.spelled()
-        return np.array([self._value_of(text, cells.name) for text in texts])[positions]
+    def _date_in(self, text: str) -> float | None:
+        moment = moment_in(text)
+        if moment is None or (moment.tzinfo is None) != (self.zone is None):
+            return None
+        if self.zone is None:
+            return moment.replace(tzinfo=UTC).timestamp()
+        return moment.timestamp() + offset_at(moment.timestamp(), self.zone)
 
-    def _value_of(self, text: str, name: Any) -> float:
-        if is_gap(text):
-            return np.nan
-        value = PARSERS[self.kind](text)
-        if value is None:
-            raise ValueError(
-                f"Column {name!r} of X is read as {KINDS[self.kind]}, but holds {text!r:.80}. "
-                f"{_ADVICE.get(self.kind, _ADVICE['number'])} Leave a missing value empty. "
-                "If the column holds categories, give it a categorical dtype before fitting."
-            )
-        moment = moment_in(text) if self.kind == "date" else None
-        if moment is not None and (moment.tzinfo is None) != (self.zone is None):
-            raise ValueError(f"Column {name!r} of X is read as {self._description}, but holds {text!r}.")
-        return value
-
-    def _positions_among_levels(self, cells: Cells) -> np.ndarray:
-        if cells.kind in ("date", "duration") and not cells.is_empty:
-            raise self._changed(cells.name, cells.description)
-        texts, positions = cells.spelled()
+    def _place_of(self, text: str) -> float | None:
+        """A level is sought as it is spelled, then in any case, then as a number, and last as a mark for a gap."""
         places = self._places
+        for key in text, text.casefold():
+            if key in places:
+                return places[key]
+        if is_gap(text):
+            return places.get("", np.nan)
+        return self._places_of_numbers.get(number_in(text)) if self._places_of_numbers else None
+
+    def _refuse_if_misfit(self, item: Any, cells: Cells) -> None:
+        """Raise unless an item that has no value is a gap or an unseen level."""
+        if self.kind == "category" and isinstance(item, str):
+            return
+        text = cells.spelled(item)
+        if is_gap(text):
+            return
+        if self.kind != "category":
+            raise ValueError(
+                f"Column {cells.name!r} of X is read as {self._description}, but holds {text!r:.80}. "
+                f"{ADVICE.get(self.kind, ADVICE['number'])} Leave a missing value empty."
+            )
         # Numbers may stand for levels, unless they have lost something on the way, as 02134 does.
-        if cells.kind != "text" and any(text and text not in places for text in texts) and not self._lists_numbers:
+        if cells.kind != "text" and self._places_of_numbers is None:
             raise self._changed(cells.name, cells.description)
-        of_gap = places.get("", np.nan)
-        return np.array([places.get(text, of_gap if is_gap(text) else np.nan) for text in texts])[positions]
 
     @cached_property
     def _places(self) -> dict[str, float]:
-        return {level: float(place) for place, level in enumerate(self.levels)}
+        """Each level's place, by its spelling and by that in lower case."""
+        exact = {level: float(place) for place, level in enumerate(self.levels)}
+        return {level.casefold(): place for level, place in exact.items()} | exact
 
     @cached_property
-    def _lists_numbers(self) -> bool:
-        """Whether every level is how a number or a boolean is spelled."""
-        others = set(self.levels) - {"", "true", "false"}
-        return all(level == spelling(PARSERS["number"](level)) for level in others)
+    def _places_of_numbers(self) -> dict[float | None, float] | None:
+        """Each level's place by its number, if every level is how a number or a boolean is spelled."""
+        levels = [level for level in self.levels if level]
+        if not all(map(_is_plain_number, levels)):
+            return None
+        # Floats can't tell long whole numbers apart.
+        return {number_in(level): self._places[level] for level in levels if len(level) <= MOST_EXACT_DIGITS}
 
     @property
     def _description(self) -> str:
@@ -127,12 +167,16 @@ class Column:
 
     def record(self) -> dict[str, Any]:
         """The fields as plain values."""
-        return {"kind": self.kind, "levels": list(self.levels), "zone": self.zone}
+        return {"kind": self.kind, "levels": list(self.levels), "zone": self.zone, "is_ordered": self.is_ordered}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Column":
         """The inverse of `record`."""
-        return cls(record["kind"], tuple(record["levels"]), record["zone"])
+        return cls(record["kind"], tuple(record["levels"]), record["zone"], record.get("is_ordered", False))
+
+
+def _is_plain_number(text: str) -> bool:
+    return text in ("true", "false", spelling(number_in(text))) or (text.isdecimal() and text[0] != "0")
 
 
 NUMBER = Column("number")

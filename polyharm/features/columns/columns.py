@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...backends import Array, Backend, cached_property
-from ...backends.placement import first_nonfinite, on_host
-from .cells import Cells
+from ...backends.placement import first_nonfinite
 from .column import NUMBER, Column
 from .encoding import EncodedRows, Encoding
 from .names import names_of, require_same_columns
@@ -88,25 +87,38 @@ class Columns:
         if isinstance(X, Matrix):  # it has been read already
             return X
         table = open_table(X, backend)
-        require_same_columns(table, self.count, self.names, owner)
+        require_same_columns(table, self.count, self._listed_names, owner)
         if self.encoding is None:
             _refuse_all_but_numbers(table)
         return Matrix(self.values_of(table), table.restore)
 
+    @cached_property
+    def _listed_names(self) -> list[str] | None:
+        return None if self.names is None else self.names.tolist()
+
     def values_of(self, table: Table) -> Array:
         """The values (r, count) of a table that has these columns. Those of rows that are not used mean nothing."""
-        used = slice(None) if table.used is None else table.used
-        if table.numbers is None:
-            all_cells = table.cells
-        elif self.kinds:
-            numbers = on_host(table.numbers)[used]
-            all_cells = [Cells(self.name_of(j), "number", cells) for j, cells in enumerate(numbers.T)]
-        else:
+        if not self.kinds and table.numbers is not None:
             return table.numbers
-        values = np.zeros((table.n_rows, self.count))
-        for position, cells in enumerate(all_cells):
-            values[used, position] = self.kinds.get(position, NUMBER).values(cells)
-        return values
+        if table.n_rows == 1 and table.array is None:
+            return self._values_of_row(table)
+        used = slice(None) if table.used is None else table.used
+        values = np.zeros((self.count, table.n_rows))  # each column is written in one run
+        for position, column in enumerate(self._each):
+            values[position, used] = np.nan if column.kind == "unused" else column.values(table.cells(position))
+        return values.T
+
+    def _values_of_row(self, table: Table) -> np.ndarray:
+        """A lone row is read a cell at a time, since each operation on an array costs as much as many cells do."""
+        values = []
+        for position, (column, cell) in enumerate(zip(self._each, table.frame.first_row(), strict=True)):
+            value = np.nan if column.kind == "unused" else column.value_of(cell)
+            values.append(column.values(table.cells(position))[0] if value is None else value)
+        return np.array([values], dtype=np.float64)
+
+    @cached_property
+    def _each(self) -> list[Column]:
+        return [self.kinds.get(position, NUMBER) for position in range(self.count)]
 
     def encode(self, values: Array) -> Array:
         """The matrix of a chunk of rows, where they lie."""
@@ -187,7 +199,7 @@ class Columns:
 
 
 def _refuse_all_but_numbers(table: Table) -> None:
-    for cells in table.cells:
+    for cells in table.all_cells:
         if cells.kind not in ("number", "boolean") and not cells.is_empty:
             raise ValueError(
                 f"Column {cells.name!r} of X holds {cells.description}, and this model takes only numbers. "

@@ -12,12 +12,11 @@ from .clock import DAY, YEAR
 from .column import NUMBER, Column
 from .columns import Columns
 from .encoding import Encoding, Feature
+from .levels import MOST_INDICATORS
 from .names import names_of
 from .survey import survey
 from .table import Matrix, open_table
 
-#: A column's commonest levels get an indicator each, if they have enough rows to learn from.
-MOST_INDICATORS = 30
 _LEAST_ROWS_OF_LEVEL, _RARE_SHARE = 5, 0.01
 _MEDIAN_ROWS = 512
 _CHUNK_ELEMENTS = 2**20
@@ -45,7 +44,7 @@ def learn_columns(X: Any, backend: Backend, processes: Processes, *, more_to_com
     features = []
     for owner in range(columns.count):
         column = columns.kinds.get(owner, NUMBER)
-        if column.kind not in ("category", "unused"):
+        if column.is_ordered or column.kind not in ("category", "unused"):
             features.append(Feature("value", owner, fills[owner]))
             if has_gaps[owner]:
                 features.append(Feature("gap", owner, 1.0))
@@ -123,7 +122,7 @@ def _level_counts(values: np.ndarray, n_listed: int, processes: Processes) -> tu
 def _calendar(owner: int, seconds: np.ndarray, processes: Processes, more_to_come: bool) -> list[Feature]:
     """The hour, the weekday and the season, each if the dates go round that cycle."""
     known = seconds[~np.isnan(seconds)]
-    own = known.min(initial=np.inf), known.max(initial=-np.inf), bool(np.any(known % DAY))
+    own = known.min(initial=np.inf), known.max(initial=-np.inf), bool(np.any(np.floor(known / DAY) * DAY != known))
     firsts, lasts, with_hours = zip(*processes.gather(own), strict=True)
     span = np.inf if more_to_come else max(lasts) - min(firsts)
     features = []

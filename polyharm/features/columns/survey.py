@@ -1,6 +1,7 @@
 """Decides what kind of column each one is, from what all processes have of it."""
 
 import re
+import warnings
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -8,15 +9,17 @@ import numpy as np
 
 from ...training.processes import Processes
 from .cells import Cells
-from .column import KINDS, NUMBER, Column
+from .clock import zone_named
+from .column import ADVICE, KINDS, MOST_EXACT_DIGITS, NUMBER, Column
+from .levels import category_of_dtype, category_of_text, mostly_single
 from .table import Table
-from .text import is_gap, kind_of, moment_in
+from .text import CASTS, is_gap, moment_in, number_in
 
-#: Text that spells at most this many whole numbers, each many times, may be codes.
-_MOST_CODES, _LEAST_ROWS_PER_CODE = 50, 10
-_WHOLE_NUMBER = re.compile(r"-?\d+(\.0*)?")
-#: A column holds identifiers if this share of its cells occur once only.
-_IDENTIFIER_SHARE = 0.9
+# Text makes a good category if it has at most so many levels, or so many rows for each.
+_FEW_LEVELS, _ROWS_PER_LEVEL = 20, 10
+_MOST_CODES = 50
+_MOST_EXAMINED = 2000
+_DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d_]")
 
 
 class _Summary(NamedTuple):
@@ -25,12 +28,13 @@ class _Summary(NamedTuple):
     kind: str
     counts: Counter[str]
     zone: str | None = None
-    declared: tuple[str, ...] | None = None
+    listed: list[str] | None = None
+    is_ordered: bool = False
 
 
 def survey(table: Table, names: np.ndarray | None, processes: Processes, more_to_come: bool) -> dict[int, Column]:
     """The columns that are not plain numbers, by position. They are the same on every process."""
-    everyones = processes.gather((table.n_columns, [_summary(cells, more_to_come) for cells in table.cells]))
+    everyones = processes.gather((table.n_columns, [_summary(cells, more_to_come) for cells in table.all_cells]))
     if any(count != table.n_columns for count, _ in everyones):
         raise ValueError(f"The processes have {[count for count, _ in everyones]} columns: give each the same ones.")
     if not any(summaries for _, summaries in everyones):
@@ -44,59 +48,106 @@ def survey(table: Table, names: np.ndarray | None, processes: Processes, more_to
 def _summary(cells: Cells, more_to_come: bool) -> _Summary:
     # A column of gaps may have any dtype, but that is all there is to go by for the rows to come.
     is_blank = cells.is_empty and not more_to_come
-    if cells.kind != "text" and cells.declared is None and not is_blank:
+    if cells.kind != "text" and cells.listed is None and not is_blank:
         return _Summary(cells.kind, Counter(), cells.zone)
-    texts, positions = cells.spelled()
+    items, positions = cells.distinct()
     counts: Counter[str] = Counter()
-    for text, times in zip(texts, np.bincount(positions).tolist(), strict=True):
-        counts[text] += times
-    return _Summary("text", counts, declared=cells.declared)
+    for item, times in zip(items, np.bincount(positions, minlength=len(items)).tolist(), strict=True):
+        if times:
+            text = cells.spelled(item)
+            counts[text] = counts.get(text, 0) + times
+    listed = None if cells.listed is None else [cells.spelled(level) for level in cells.listed]
+    return _Summary("text", counts, listed=listed, is_ordered=cells.is_ordered)
 
 
 def _column(name: Any, summaries: tuple[_Summary, ...], more_to_come: bool) -> Column:
-    counts = sum((summary.counts for summary in summaries), Counter())
-    if any(summary.declared is not None for summary in summaries):
-        declared = {level for summary in summaries for level in summary.declared or ()}
-        return _category(name, counts, declared if more_to_come else set(), more_to_come)
+    counts: Counter[str] = Counter()
+    for summary in summaries:
+        counts.update(summary.counts)
+    if any(summary.listed is not None for summary in summaries):
+        listed = list(dict.fromkeys(level for summary in summaries for level in summary.listed or ()))
+        return category_of_dtype(name, counts, listed, all(summary.is_ordered for summary in summaries), more_to_come)
 
-    texts = sorted(text for text in counts if not is_gap(text))
+    texts = [text for text in counts if not is_gap(text)]
     typed = [summary for summary in summaries if summary.kind != "text"]
-    kinds = {summary.kind for summary in typed} | ({kind_of(texts)} if texts else set())
+    kinds = {summary.kind for summary in typed} | ({_kind_of(texts)} if texts else set())
     if len(kinds) > 1:
         found = " and ".join(sorted(KINDS[kind] for kind in kinds))
         raise ValueError(f"Column {name!r} of X holds {found} on different processes: give it one dtype on all.")
     kind = kinds.pop() if kinds else "category"
     if kind == "category":
-        return _category(name, counts, set(), more_to_come)
+        _object_to_quantities(name, texts, counts, more_to_come)
+        return category_of_text(name, counts, more_to_come)
     if kind == "date":
-        return Column(kind, zone=typed[0].zone if typed else _zone_of(texts[0]))
+        return Column(kind, zone=_storable_zone(name, typed[0].zone) if typed else _zone_of(texts[0]))
     if kind == "number":
         return Column("code") if not typed and _may_be_codes(texts, counts) else NUMBER
     return Column(kind)
 
 
-def _category(name: Any, counts: Counter[str], declared: set[str], more_to_come: bool) -> Column:
-    """Its levels are sorted, so that the order of the rows doesn't matter."""
-    levels, present = set(counts), counts.total() - counts[""]
-    single = {text for text, times in counts.items() if times == 1}
-    if len(single) >= _IDENTIFIER_SHARE * present and not more_to_come:
-        levels -= single
-    levels |= declared
-    if more_to_come and not any(levels):
-        raise ValueError(
-            f"Column {name!r} of X has only gaps, and the first call of partial_fit fixes what a column is. "
-            "Give it a numeric dtype, or a categorical one that lists its levels."
-        )
-    is_constant = len(counts) == 1 and not more_to_come
-    return Column("unused") if is_constant or not levels else Column("category", tuple(sorted(levels)))
+def _kind_of(texts: list[str]) -> str:
+    """The kind whose cast takes all of a column's different texts, or else "category"."""
+    if not _are_serial_numbers(texts):
+        for kind, cast in CASTS.items():
+            if all(cast(text) is not None for text in texts):
+                return kind
+    return "category"
+
+
+def _are_serial_numbers(texts: list[str]) -> bool:
+    """Whether they are digits of one length that no number is written as, such as postcodes that start with 0."""
+    length = len(texts[0])
+    if length == 1 or not all(text.isdecimal() and len(text) == length for text in texts):
+        return False
+    return length > MOST_EXACT_DIGITS or any(text.startswith("0") for text in texts)
+
+
+def _may_be_codes(texts: list[str], counts: Counter[str]) -> bool:
+    are_few = 2 < len(texts) <= min(_MOST_CODES, counts.total() / _ROWS_PER_LEVEL)
+    return are_few and all((number_in(text) or 0.0).is_integer() for text in texts)
+
+
+def _object_to_quantities(name: Any, texts: list[str], counts: Counter[str], more_to_come: bool) -> None:
+    """Raise or warn if text that no cast takes is too varied for a category, and mostly holds digits."""
+    examined = texts[:: len(texts) // _MOST_EXAMINED + 1]
+    n_cells = sum(counts[text] for text in examined)
+    if 2 * sum(counts[text] for text in examined if _DIGIT.search(text)) <= n_cells or _are_serial_numbers(texts):
+        return
+    words = [text for text in examined if _LETTER.search(text)]
+    lacks_letters = 2 * sum(counts[text] for text in words) < n_cells
+    if len(texts) > _FEW_LEVELS:
+        is_too_varied = _ROWS_PER_LEVEL * len(texts) > counts.total() - counts[""]
+    else:
+        is_too_varied = mostly_single(counts) and not more_to_come
+    if not is_too_varied and not (lacks_letters and len(texts) > _MOST_CODES):
+        return
+
+    nearest = max(("number", "date", "duration"), key=lambda kind: sum(CASTS[kind](t) is not None for t in examined))
+    misfit = next(text for text in texts if CASTS[nearest](text) is None)
+    message = (
+        f"Column {name!r} of X has {len(texts)} different values, mostly with digits, but {misfit!r:.80} is no "
+        f"number or date that can be read without a guess. {ADVICE['number']} {ADVICE['date']} "
+        "If it holds labels or identifiers, give it a categorical dtype or drop it."
+    )
+    # Many different words among the numbers are no slips: the column holds tickets or part numbers.
+    has_many_words = len(words) > max(_FEW_LEVELS, len(examined) / 10)
+    if is_too_varied and lacks_letters and not has_many_words:
+        raise ValueError(message)
+    warnings.warn(f"{message} It is taken as labels, of which only those that repeat are used.", stacklevel=2)
+
+
+def _storable_zone(name: Any, zone: str | None) -> str | None:
+    if zone is None or zone_named(zone) is not None:
+        return zone
+    warnings.warn(
+        f"Column {name!r} of X has the time zone {zone}, which has no name to be saved under, so its hours and "
+        "weekdays are UTC's. Convert it to a zone such as 'Europe/Oslo'.",
+        stacklevel=2,
+    )
+    return "UTC"
 
 
 def _zone_of(text: str) -> str | None:
     """Text gives offsets, which change with the season and name no zone."""
     moment = moment_in(text)
     return "UTC" if moment is not None and moment.tzinfo is not None else None
-
-
-def _may_be_codes(texts: list[str], counts: Counter[str]) -> bool:
-    are_few = 2 < len(texts) <= min(_MOST_CODES, counts.total() / _LEAST_ROWS_PER_CODE)
-    return are_few and all(_WHOLE_NUMBER.fullmatch(text) for text in texts)

@@ -1,0 +1,67 @@
+"""Chooses the levels of a category. They are saved with the model, so identifiers must not be among them."""
+
+import warnings
+from collections import Counter
+from typing import Any
+
+from .column import Column
+
+#: A column's commonest levels get an indicator each, if they have enough rows to learn from.
+MOST_INDICATORS = 30
+
+
+def category_of_text(name: Any, counts: Counter[str], more_to_come: bool) -> Column:
+    """The category of a column of text, from the rows that each text has. Letter case makes no difference."""
+    merged: Counter[str] = Counter()
+    commonest: dict[str, str] = {}
+    respelled = None
+    for text in sorted(counts, key=counts.__getitem__, reverse=True):
+        level = commonest.setdefault(text.casefold(), text)
+        merged[level] += counts[text]
+        if level != text:
+            respelled = respelled or (text, level)
+    if respelled:
+        warnings.warn(
+            f"Column {name!r} of X has levels that differ only in case, and {respelled[0]!r} is read as "
+            f"{respelled[1]!r}. To keep them apart, give the column a categorical dtype.",
+            stacklevel=2,
+        )
+    return _category(name, _repeated(merged), merged, more_to_come)
+
+
+def category_of_dtype(
+    name: Any, counts: Counter[str], listed: list[str], is_ordered: bool, more_to_come: bool
+) -> Column:
+    """The category of a column whose dtype lists its levels. A short or ordered list holds no identifiers."""
+    is_short = len(listed) <= MOST_INDICATORS
+    if is_ordered and len(listed) > 2 and (is_short or not mostly_single(counts)):
+        return Column("category", tuple(level for level in listed if level), is_ordered=True)
+    if is_short and more_to_come:
+        return _category(name, {*listed, *counts}, counts, more_to_come)
+    levels = set(counts) if is_short and not mostly_single(counts) else _repeated(counts)
+    return _category(name, levels, counts, more_to_come)
+
+
+def mostly_single(counts: Counter[str]) -> bool:
+    """Whether most of the cells that are not gaps occur once only."""
+    return 2 * sum(times == 1 for times in counts.values()) > counts.total() - counts[""]
+
+
+def _repeated(counts: Counter[str]) -> set[str]:
+    """What occurs once may be someone's name or address, and one row teaches little."""
+    return {text for text, times in counts.items() if times > 1 or not text}
+
+
+def _category(name: Any, levels: set[str], counts: Counter[str], more_to_come: bool) -> Column:
+    """Its levels are sorted, so that the order of the rows doesn't matter."""
+    if more_to_come and not any(levels):
+        advice = (
+            "and the first call of partial_fit fixes what a column is. "
+            "Give it a numeric dtype, or a categorical one that lists its levels."
+        )
+        if not any(counts):
+            raise ValueError(f"Column {name!r} of X has only gaps, {advice}")
+        warnings.warn(f"Column {name!r} of X is left out: none of its text repeats, {advice}", stacklevel=2)
+    if not levels or (len(counts) == 1 and not more_to_come):
+        return Column("unused")
+    return Column("category", tuple(sorted(levels, key=lambda level: (level.casefold(), level))))
