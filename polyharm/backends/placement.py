@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from ..errors import BackendError
+from .cudf import out_of_cudf
 from .generic import Array, Backend
 from .pieces import spans
 from .registry import backend_of, home_of
@@ -25,6 +26,7 @@ def admit(data: Any, backend: Backend, name: str) -> tuple[Array, Callable[[Arra
         The data, as a real array of NumPy's or the backend's, and the function that turns a result
         into the kind of array that was given.
     """
+    data = out_of_cudf(data, backend)
     source = backend_of(data)
     if source is None:
         return host_array(data, name), backend.to_host
@@ -60,9 +62,9 @@ def host_array(data: Any, name: str) -> np.ndarray:
 
 
 def on_host(data: Any) -> Any:
-    """A device array as NumPy, and anything else as it is."""
+    """A device array as NumPy, cuDF's data as pandas', and anything else as it is."""
     source = backend_of(data)
-    return data if source is None else source.to_host(data)
+    return out_of_cudf(data) if source is None else source.to_host(data)
 
 
 def first_nonfinite(data: Array, used: np.ndarray | None = None, *, allow_nan: bool = False) -> tuple[int, int] | None:

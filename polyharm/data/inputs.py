@@ -6,13 +6,14 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from ..backends import Array, Backend, backend_of, get_backend, home_of
+from ..backends.cudf import is_numeric_cudf, out_of_cudf
 from ..backends.placement import admit, first_nonfinite, host_array, on_host
 from ..training.step.batch import checked_weights
 
 
 def choose_backend(setting: str | Backend | None, X: Any) -> Backend:
     """A new estimator's backend: its setting, else where device input lies, else the chosen one."""
-    return get_backend(setting or backend_of(X))
+    return get_backend(setting or ("cupy" if is_numeric_cudf(X) else backend_of(X)))
 
 
 def require_targets(estimator: Any, y: Any) -> None:
@@ -23,6 +24,7 @@ def require_targets(estimator: Any, y: Any) -> None:
 
 def read_real_targets(y: Any, n_rows: int, backend: Backend, used: np.ndarray | None = None) -> tuple[Array, bool]:
     """y as a matrix (r, s) whose `used` rows are finite, and whether it was given flat."""
+    y = out_of_cudf(y, backend)
     is_floats = isinstance(y, np.ndarray) and y.dtype.kind == "f" and y.size > 0
     if backend_of(y) is None and not is_floats:
         y = host_array(check_array(y, dtype="numeric", ensure_2d=False, ensure_all_finite=False, input_name="y"), "y")

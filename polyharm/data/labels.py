@@ -7,6 +7,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from ..backends import Array, Backend, backend_of, home_of, spans
+from ..backends.cudf import out_of_cudf
 from ..backends.placement import admit, on_host
 from .inputs import with_unused_replaced
 
@@ -15,6 +16,7 @@ _CHUNK = 2**20
 
 def read_labels(y: Any, n_rows: int, backend: Backend, used: np.ndarray | None = None) -> Array:
     """The `used` rows' labels as a vector (r,): on the backend if they were given there, and otherwise in NumPy."""
+    y = out_of_cudf(y, backend)
     if backend_of(y) is None:
         if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
             raise ValueError("y has masked labels: drop those rows.")

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from .._checks import one_of
-from ..backends import Array, Backend, backend_of, home_of
+from ..backends import Array, Backend, home_of
 from ..backends.placement import on_host
 from ..data.inputs import choose_backend, read_real_targets, read_weights, require_targets
 from ..data.scores import RegressorScore
@@ -186,7 +186,7 @@ def _joined_parts(parts: Array, backend: Backend) -> Array:
 
 def _read_values(y: Any, n_rows: int, backend: Backend) -> tuple[np.ndarray, bool, bool]:
     """y as a finite real matrix on the host, whether it was flat, and whether it was complex."""
-    given = on_host(y) if backend_of(y) else y
+    given = on_host(y)
     if not np.iscomplexobj(np.asarray(given)):
         values, flat = read_real_targets(y, n_rows, backend)
         return on_host(values), flat, False

@@ -289,7 +289,7 @@ def test_a_spline_takes_only_complete_numbers(name, library):
         ph.PolyharmonicSpline().fit(table, Y[:30])
 
 
-def test_a_module_fills_gaps_and_refuses_text(model):
+def test_a_module_fills_gaps_and_refuses_dates(model):
     torch = pytest.importorskip("torch")
     X, y = gappy(100, 3)
     numeric = ph.CascadeRegressor(**SMALL).fit(X, y)
@@ -298,5 +298,5 @@ def test_a_module_fills_gaps_and_refuses_text(model):
     outputs.sum().backward()
     assert_close(outputs.detach().numpy(), numeric.predict(X), 1e-4)
     assert_close(rows.grad.numpy(), np.nan_to_num(numeric.jacobian(X)), 1e-3)
-    with pytest.raises(ValueError, match="Column 'city'"):
+    with pytest.raises(ValueError, match="Column 'day'"):
         ph.nn.CascadeModule(model)

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from ...backends import Array, Backend, backend_of, cached_method, cached_property
+from ...backends.cudf import out_of_cudf
 from ...backends.placement import admit, on_host
 from .cells import Cells, cells_of_vector
-from .cudf import out_of_cudf
 from .frames import Frame, PandasFrame, PolarsFrame
 
 

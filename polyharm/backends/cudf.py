@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_cudf_dataframe, is_cudf_series
 
-from ...backends import Backend
+from .generic import Backend
 
 
 def is_numeric_cudf(data: Any) -> bool:
@@ -27,7 +27,7 @@ def out_of_cudf(data: Any, backend: Backend | None = None) -> Any:
 
 
 def _is_cudf(data: Any) -> bool:
-    return is_cudf_dataframe(data) or is_cudf_series(data)
+    return hasattr(data, "to_cupy") and (is_cudf_dataframe(data) or is_cudf_series(data))
 
 
 def _dtypes(data: Any) -> list[Any]:
