@@ -10,6 +10,7 @@ import numpy as np
 
 from ..backends.placement import on_host
 from ..features.columns import Columns
+from ..model.points import group_rows
 from ..splines.clusters import query_like_groups
 from .dataset import Dataset
 from .grouping import MOST_COPIES, RowKeys
@@ -21,6 +22,8 @@ _MOST_NUMBERS = 2**20
 _NEGLIGIBLE_EXTENT = 1e-4
 # Random rows form a few small clusters by chance. Under this share of the rows in clusters, there are none.
 _LEAST_CLUSTERED = 0.25
+# With fewer sweeps than this, too little is left once some are held out.
+_LEAST_SWEEPS = 5
 
 
 class Clusters(NamedTuple):
@@ -46,7 +49,7 @@ class Clusters(NamedTuple):
         points = _unit_points(data, columns)
         if not points.shape[1]:
             return None
-        numbers = query_like_groups(points)
+        numbers = _with_whole_sweeps(points, query_like_groups(points))
         sizes = np.bincount(numbers)
         if np.mean(sizes[numbers] > 1) < _LEAST_CLUSTERED:
             return None
@@ -60,6 +63,21 @@ class Clusters(NamedTuple):
         is_whole = ((np.argsort(np.argsort(cluster_keys)) % 2 == 0) | are_copies)[numbers]
         group = np.where(is_whole, scrambled(cluster_keys)[numbers], keys.group)
         return cls(numbers, is_whole, are_copies[numbers], keys._replace(group=group))
+
+
+def _with_whole_sweeps(points: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """The clusters' numbers, once those are joined that sweep one column at the same setting of several others.
+
+    However far apart two such stretches are, one gives away the setting's effect on the other.
+    """
+    starts = points[np.unique(numbers, return_index=True)[1]]
+    is_swept = np.zeros(starts.shape, dtype=bool)
+    np.logical_or.at(is_swept, numbers, points != starts[numbers])
+    is_sweep = (is_swept.sum(axis=1) == 1) & (points.shape[1] > 2)
+    _, sweeps = group_rows(np.where(is_swept, -1.0, starts))
+    is_sweep &= np.bincount(sweeps[numbers])[sweeps] <= len(points) / _LEAST_SWEEPS
+    joined = np.where(is_sweep, len(starts) + sweeps, np.arange(len(starts)))
+    return np.unique(joined, return_inverse=True)[1][numbers]
 
 
 def _unit_points(data: Dataset, columns: Columns) -> np.ndarray:

@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from ..terms.terms import SplineTerm
 from .deviation import Z_90
-from .errors import bulk_spread, effective_rows
+from .errors import bulk_spread, effective_rows, group_weights
 from .local_factor import fit_local_factor
 from .process import ErrorProcess, signs_of
 
@@ -15,7 +15,8 @@ from .process import ErrorProcess, signs_of
 MOST_COLUMNS = 64
 # However badly a model meets its own rows, some of its error is put down to the spline's variance.
 _MOST_MISS = 0.8
-_FAMILIAR_QUANTILE = 0.99
+# A variance is familiar if this many independent held-out rows had a greater one, and this share of them all.
+_WITNESSES, _WITNESS_SHARE = 8, 0.01
 # Keeps quotients and logarithms finite for errors that are all zero.
 _TINY = 1e-200
 
@@ -64,7 +65,7 @@ def calibrate(
     groups = np.unique(held.groups, return_inverse=True)[1]
     squares, n_outputs = held.errors**2 + _TINY, held.errors.shape[1]
     variances = np.broadcast_to(source.variances, squares.shape)
-    familiar = np.quantile(variances, _FAMILIAR_QUANTILE, axis=0)
+    familiar = _familiar(variances, group_weights(groups))
     variances = variances + 1e-3 * np.median(variances, axis=0) + 1e-9 * familiar + 1e-100
 
     # The floor is the spline's noise or else the misses. A row's level is the one at which its interval just holds it.
@@ -86,6 +87,12 @@ def calibrate(
     floor, level = source.optimism * scale * floor + least, source.optimism * scale * level
     far_level = np.maximum(level, source.amplitude * (1.0 if source.is_calibrated else level / level.mean()))
     return ErrorProcess(source.spline, source.is_calibrated, floor, level, far_level, familiar, local), deviations
+
+
+def _familiar(variances: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(o,): the variance up to which held-out rows with these variances (v, o) and weights vouch for the level."""
+    share_beyond = np.clip(_WITNESSES / weights.sum(), _WITNESS_SHARE, 0.5)
+    return np.quantile(variances, 1 - share_beyond, axis=0, weights=weights, method="inverted_cdf")
 
 
 def _covering_scale(ratios: np.ndarray, n_independent: int) -> np.ndarray:

@@ -20,7 +20,6 @@ class Posterior(NamedTuple):
         noise: The variance of the targets' noise.
         amplitude: The likeliest factor on both, for the spline alone.
         optimism: The factor by which new rows' squared errors are expected to exceed held-out ones.
-        least_level: The least factor on both, whatever the held-out errors say.
         is_calibrated: Whether the variance is the square of the spline's own deviation, with noise and amplitude.
     """
 
@@ -29,7 +28,6 @@ class Posterior(NamedTuple):
     noise: float
     amplitude: float
     optimism: float = 1.0
-    least_level: float = 0.0
     is_calibrated: bool = False
 
 
@@ -44,8 +42,9 @@ class Variances(NamedTuple):
 class ErrorProcess:
     """The errors of o outputs. For a spline's variance v, theirs is (floor + level × v) × the local factor².
 
-    The level is set by held-out errors, which may be far below the spline's own. They say nothing about rows that are
-    stranger than any held-out one, so for what v exceeds `familiar` by, `far_level` takes over. The arrays are (o,).
+    The level is set by held-out errors, which may be far below the spline's own. They say little about rows that are
+    stranger than nearly all held-out ones, so what v exceeds `familiar` by counts at least `far_level` times. The
+    arrays are (o,).
 
     Attributes:
         spline: The source of v. Without one, v is 0.
@@ -77,8 +76,8 @@ class ErrorProcess:
         def variances(rows: Array, predictions: Array) -> Variances:
             places, variance = source(rows)
             near = xp.minimum(variance, familiar)
-            factor = local(signs_of(xp, near, predictions, rows), places) ** 2
-            far = xp.maximum(factor, xp.ones_like(factor)) * far_level * (variance - near)
+            factor = local(signs_of(xp, variance, predictions, rows), places) ** 2
+            far = xp.maximum(factor * level, far_level) * (variance - near)
             return Variances(factor * level * near + far, factor * floor)
 
         return variances

@@ -56,3 +56,14 @@ def test_a_wild_error_widens_little(rng):
 def test_optimism_is_a_factor_on_the_variance(rng):
     held = held_out(rng, 50, SIZES["even"])
     assert deviations(held, held, optimism=1.44) == pytest.approx(1.2 * deviations(held, held))
+
+
+def test_a_few_lucky_groups_far_from_the_rest_do_not_overrule_the_process(rng):
+    is_far = np.arange(200) < 60
+    groups, variances = np.where(is_far, np.arange(200) // 20, np.arange(200)), np.where(is_far, 1.0, 1e-4)[:, None]
+    held = held_out(rng, 200, lambda rows, predictions: 0.1 * np.sqrt(variances[:, 0]), groups)
+    source = Source(None, False, np.zeros((200, 1)), variances, noise=0.0, amplitude=1.0)
+    process, _ = calibrate(held, source, np.arange(0))
+    assert process.familiar == pytest.approx(1e-4)
+    assert process.level < 0.1
+    assert process.far_level == 1

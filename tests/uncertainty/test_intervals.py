@@ -61,3 +61,16 @@ def test_a_cascade_without_a_spline_is_less_sure_in_a_hole_and_beyond_the_data(r
     model = ph.CascadeRegressor(**ONE_CASCADE).fit(x, np.sin(2 * x[:, 0]))
     among, in_hole, beyond = model.predict([[0.5], [2.0], [12.0]], return_std=True)[1]
     assert 1.5 * among < in_hole < beyond / 2
+
+
+def test_intervals_hold_at_new_settings_of_a_crossed_design():
+    def simulate(rows):
+        return np.sin(3 * rows[:, 0]) * rows[:, 1] + np.exp(rows[:, 2] * rows[:, 0]) + np.sin(5 * rows[:, 3])
+
+    shares = []
+    for rng in map(np.random.default_rng, range(3)):
+        rows = np.array([[*run, t] for run in rng.random((12, 3)) for t in np.linspace(0, 1, 16)])
+        new = rng.random((500, 4))
+        model = ph.CascadeRegressor(learners=["spline"], effort=0.1, random_state=0).fit(rows, simulate(rows))
+        shares.append(covered(model, new, simulate(new)).mean())
+    assert np.mean(shares) > 0.75  # one design's share varies much, since only six settings are held out

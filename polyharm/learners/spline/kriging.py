@@ -24,7 +24,7 @@ _POINTS_PER_NUMBER, _MOST_RETUNED_POINTS, _RETUNING_EVALUATIONS = 20, 900, 15
 # A trend makes extrapolation better, so it stays unless it raises the held-out error by more than this factor.
 _TREND_MARGIN = 1.05
 _NEGLIGIBLE_NOISE, _POOR_FIT = 0.3, 0.25
-# What the discrete choices count for, beside the learned numbers.
+# How many learned numbers the discrete choices count for. Unlike the setting, they aren't made again for each fold.
 _CHOICES = 4
 
 
@@ -190,5 +190,5 @@ class Kriging:
         if self.is_exact:
             variances, noise = variances + noise, 0.0
         # The kernel, the shear and the blend were chosen with the held-out rows' help, which flatters their errors.
-        optimism = 1 + (self.setting.n_numbers + _CHOICES) / self._n_independent
+        optimism = 1 + _CHOICES / self._n_independent
         return Posterior(term, variances, noise, self.process.amplitude, min(optimism, 2.0))
