@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import Array, Backend, ceil_div, home_of, spans
+from ..backends import Array, Backend, ceil_div, get_backend, home_of, spans
 from ..backends.placement import on_host
 from ..features.columns import EncodedRows
 from ..features.fit_scaling import real_ranges
@@ -55,6 +55,7 @@ class Dataset:
         processes: Those that share the fit, each with its own rows.
         encode: Turns some rows of y into what the terms should sum to, (r, s) on the backend.
         rows: The numbers of the rows in use; all if None.
+        unknown: A mask (rows, s) on the host of the real targets that were NaN and have been filled, if any were.
     """
 
     X: Array
@@ -64,6 +65,7 @@ class Dataset:
     processes: Processes
     encode: Callable[[Array], Array]
     rows: np.ndarray | None = None
+    unknown: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self.X.shape[0] if self.rows is None else len(self.rows)
@@ -88,6 +90,11 @@ class Dataset:
         """Some of the rows in use, by position or mask."""
         rows = np.flatnonzero(positions) if positions.dtype == bool else positions
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
+
+    def on_host(self) -> "Dataset":
+        """These rows on NumPy. They still need an encoding there."""
+        X = replace(self.X, values=on_host(self.X.values)) if isinstance(self.X, EncodedRows) else on_host(self.X)
+        return replace(self, X=X, y=on_host(self.y), weights=on_host(self.weights), backend=get_backend("numpy"))
 
     def take(self, array: Array) -> Array:
         """The rows in use of X, y or the weights."""
@@ -150,6 +157,17 @@ class Dataset:
             found += [home.to_host(home.xp.min(rows, axis=0)), home.to_host(home.xp.max(rows, axis=0))]
         everyones = np.concat(self.processes.gather(np.array(found, dtype=np.float64)))
         return everyones.min(axis=0), everyones.max(axis=0)
+
+    def target_extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Likewise for the known real targets."""
+        least, greatest = np.outer([np.inf, -np.inf], np.ones(self.y.shape[1]))
+        for piece in map(on_host, self.pieces(self.y)):
+            least, greatest = np.fmin(least, np.fmin.reduce(piece)), np.fmax(greatest, np.fmax.reduce(piece))
+        return np.min(self.processes.gather(least), axis=0), np.max(self.processes.gather(greatest), axis=0)
+
+    def known(self, n_outputs: int) -> np.ndarray:
+        """A mask (rows in use, n_outputs) on the host of the targets that are the user's own."""
+        return np.ones((len(self), n_outputs), dtype=bool) if self.unknown is None else ~self.take(self.unknown)
 
     def ranges(self) -> np.ndarray:
         """Each column's range over the rows in use, or 0 if it is constant but for rounding."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..backends import Array, Backend
+from ..terms.output_map import OutputMap
 
 
 def unchanged(targets: Array) -> Array:
@@ -12,15 +13,14 @@ def unchanged(targets: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Standardiser:
-    """Real targets (r, s) -> (y − offset) / scale, times any `projection` (s, m). The arrays are on the backend."""
+    """Real targets (r, s) -> what an `output_map` takes to them, times any `projection` (s, m) on the backend."""
 
     backend: Backend
-    offset: Array = 0.0
-    scale: Array = 1.0
+    output_map: OutputMap
     projection: Array | None = None
 
     def __call__(self, targets: Array) -> Array:
-        standardised = (self.backend.asarray(targets, "float64") - self.offset) / self.scale
+        standardised = self.output_map.standardised(targets, self.backend)
         return standardised if self.projection is None else standardised @ self.projection
 
 

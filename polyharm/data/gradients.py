@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..backends import Array, home_of
-from ..backends.placement import admit
+from ..backends.placement import admit, on_host
 from ..features.columns import Columns
 from ..terms.output_map import OutputMap
 from .dataset import Dataset
@@ -36,4 +36,7 @@ def read_gradients(gradients: Any, data: Dataset, columns: Columns, output_map: 
             row = row if data.rows is None else data.rows[row]
             name = column if columns.names is None else columns.names[column]
             raise ValueError(f"gradients is infinite in column {name!r}, row {row}: give NaN for an unknown entry.")
-        return array / home.asarray(output_map.scale[:, None], "float64")
+        stretches = home.asarray(output_map.scale[None], "float64")
+        if output_map.warps is not None:
+            stretches = stretches * output_map.slopes(output_map.standardised(on_host(data.y), home), home)[0]
+        return array / stretches[..., None]

@@ -22,8 +22,10 @@ def require_targets(estimator: Any, y: Any) -> None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
 
 
-def read_real_targets(y: Any, n_rows: int, backend: Backend, used: np.ndarray | None = None) -> tuple[Array, bool]:
-    """y as a matrix (r, s) whose `used` rows are finite, and whether it was given flat."""
+def read_real_targets(
+    y: Any, n_rows: int, backend: Backend, used: np.ndarray | None = None, *, allow_nan: bool = False
+) -> tuple[Array, bool]:
+    """y as a matrix (r, s) whose `used` rows are finite, or NaN if that is allowed, and whether it was given flat."""
     y = out_of_cudf(y, backend)
     is_floats = isinstance(y, np.ndarray) and y.dtype.kind == "f" and y.size > 0
     if backend_of(y) is None and not is_floats:
@@ -32,10 +34,28 @@ def read_real_targets(y: Any, n_rows: int, backend: Backend, used: np.ndarray | 
     if data.ndim not in (1, 2) or data.shape[0] != n_rows:
         raise ValueError(f"y has shape {tuple(data.shape)}, and X has {n_rows} rows: give one row of y for each.")
     matrix = data[:, None] if data.ndim == 1 else data
-    where = first_nonfinite(matrix, used)
+    where = first_nonfinite(matrix, used, allow_nan=allow_nan)
+    if where is not None and allow_nan:
+        raise ValueError(f"y has infinity in row {where[0]}: give NaN for a value that is unknown.")
     if where is not None:
         raise ValueError(f"y has NaN or infinity in row {where[0]}: drop that row.")
     return matrix, data.ndim == 1
+
+
+def unknown_targets(y: Any, n_rows: int, backend: Backend, used: np.ndarray | None) -> np.ndarray | None:
+    """A mask (r, s) on the host of the NaN among the `used` rows' real targets, or None if there is none."""
+    matrix, _ = read_real_targets(y, n_rows, backend, used, allow_nan=True)
+    if first_nonfinite(matrix, used) is None:
+        return None
+    unknown = np.isnan(on_host(matrix))
+    return unknown if used is None else unknown & used[:, None]
+
+
+def require_some_values(y: Any, least: np.ndarray) -> None:
+    """Raise, naming it, if an output is NaN in every row, so that its `least` value is infinite."""
+    for output in np.flatnonzero(np.isinf(least))[:1].tolist():
+        name = getattr(y, "column_names", getattr(y, "columns", range(len(least))))[output]
+        raise ValueError(f"y has no values in column {name!r}, only NaN: leave that output out.")
 
 
 def read_weights(sample_weight: Any, n_rows: int, backend: Backend) -> Array | None:

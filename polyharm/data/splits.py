@@ -110,6 +110,14 @@ class Folds:
         held = self.held
         return held.joined(held.backend.to_host(held.encode(held.take(held.y))).astype(np.float64))
 
+    def known_errors(self, errors: np.ndarray) -> np.ndarray:
+        """Held-out errors (v, s, ...), in which those of known targets stand in for those of filled ones."""
+        known, errors = self.held.joined(self.held.known(errors.shape[1])), errors.copy()
+        for output in np.flatnonzero(known.any(axis=0) & ~known.all(axis=0)):
+            gaps = np.flatnonzero(~known[:, output])
+            errors[gaps, output] = errors[np.resize(np.flatnonzero(known[:, output]), len(gaps)), output]
+        return errors
+
     @cached_property
     def weights(self) -> np.ndarray:
         """The held-out rows' weights (v,), of mean 1."""

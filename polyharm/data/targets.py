@@ -15,7 +15,7 @@ from . import labels
 from .dataset import Dataset, Given
 from .encoders import ClassMarker, Standardiser, unchanged
 from .inputs import read_real_targets
-from .target_scale import target_scale
+from .target_scale import scaled_to
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +34,14 @@ class RealTargets:
     classes = None
 
     @classmethod
-    def of(cls, data: Dataset, flat: bool, loss: Loss, dtype: str) -> "RealTargets":
+    def of(cls, data: Dataset, flat: bool, loss: Loss, dtype: str, *, takes_logarithms: bool) -> "RealTargets":
         """The targets of some rows, for a model in `dtype`."""
-        offset, scale = target_scale(data, robust=isinstance(loss, Huber))
+        ones, zeros = np.ones(data.y.shape[1]), np.zeros(data.y.shape[1])
         output_dtype = "float32" if float_dtype(data.y) == dtype == "float32" else "float64"
-        if isinstance(loss, Poisson):
-            means = np.where(offset > 0, offset, 1.0)
-            return cls(loss, OutputMap(means, np.zeros_like(offset), flat, output_dtype, exponential=True))
-        return cls(loss, OutputMap(scale, offset, flat, output_dtype))
+        warps, exponential = ones if takes_logarithms else None, isinstance(loss, Poisson)
+        return cls(loss, OutputMap(ones, zeros, flat, output_dtype, exponential=exponential, warps=warps)).rescaled(
+            data
+        )
 
     def __post_init__(self) -> None:
         if isinstance(self.loss, Poisson) != self.output_map.exponential:
@@ -49,7 +49,28 @@ class RealTargets:
 
     def rescaled(self, data: Dataset) -> "RealTargets":
         """These targets with the scale of other rows."""
-        return self.of(data, self.output_map.flat, self.loss, self.output_map.dtype)
+        self._require_within_reach(data)
+        output_map = scaled_to(data, self.output_map, robust=isinstance(self.loss, Huber))
+        if output_map.exponential:
+            means = np.where(output_map.offset > 0, output_map.offset, 1.0)
+            output_map = replace(output_map, scale=means, offset=np.zeros_like(means))
+        return replace(self, output_map=output_map)
+
+    def _require_within_reach(self, data: Dataset) -> None:
+        """Raise if a target lies at or beyond the pole of its warp."""
+        warps, poles = self.output_map.warps, self.output_map.offset
+        if warps is None:
+            return
+        least, greatest = data.target_extremes()
+        nearest = np.where(warps > 0, least, greatest)
+        beyond = np.flatnonzero((warps != 0) & (np.sign(warps) * (nearest - poles) <= 0))
+        if len(beyond):
+            output = beyond[0]
+            raise ValueError(
+                f"y has {nearest[output]:g} in column {output}, but the model's target_transform keeps that output "
+                f"{'above' if warps[output] > 0 else 'below'} {poles[output]:g}. "
+                "Fit a new model, with target_transform=None if later values may lie anywhere."
+            )
 
     def errors(self, sums: np.ndarray, encoded: np.ndarray) -> np.ndarray:
         """The errors of some sums (v, s), in the units of the predictor's `Deviation`."""
@@ -71,10 +92,8 @@ class RealTargets:
         backend, n_outputs = data.backend, self.output_map.n_outputs
         if data.y.shape[1] != n_outputs:
             raise ValueError(f"y has {data.y.shape[1]} columns, and the model has {n_outputs} targets.")
-        offset = backend.asarray(self.output_map.offset, "float64")
-        scale = backend.asarray(self.output_map.scale, "float64")
         projection = None if self.output_map.basis is None else self.projection(backend)
-        return replace(data, encode=Standardiser(backend, offset, scale, projection))
+        return replace(data, encode=Standardiser(backend, self.output_map, projection))
 
     def projection(self, backend: Backend) -> Array:
         """(s, m), from standardised targets to the components that the output map's basis mixes."""
@@ -83,15 +102,15 @@ class RealTargets:
 
     def dataset(self, given: Given) -> Dataset:
         """Checked features with the user's y."""
-        return self.encoded(real_dataset(given)[0])
+        data = self.encoded(real_dataset(given)[0])
+        self._require_within_reach(data)
+        return data
 
 
 def real_dataset(given: Given) -> tuple[Dataset, bool]:
     """Checked features with real targets in the user's units, and whether y was flat."""
-    backend = given.backend
-    targets, flat = read_real_targets(given.y, given.X.shape[0], backend, given.used)
-    data = given.dataset(targets, Standardiser(backend))
-    return data.with_unit_weights(), flat
+    targets, flat = read_real_targets(given.y, given.X.shape[0], given.backend, given.used, allow_nan=True)
+    return given.dataset(targets, unchanged).with_unit_weights(), flat
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..backends import Backend
-from ..data import level_effects
+from ..backends.placement import on_host
 from ..data.dataset import Dataset, Given
-from ..data.gradients import read_gradients
 from ..data.grouping import row_keys
 from ..data.hashes import group_hashes
 from ..data.inputs import choose_backend, read_weights, require_targets, rows_with_weight
@@ -18,15 +17,17 @@ from ..data.targets import Targets
 from ..features.columns import learn_columns, open_table
 from ..learners.config import Config
 from ..learners.task import Task
-from ..selection.components import with_components
 from ..training.processes import ALONE, Processes
 from .default_fit import fit_by_selection
 from .fit import Fit, FitInterrupted
 from .fitted import FittedModel
+from .freezing import filled, frozen
 from .importances import importances, renewed_importances
 from .incremental.partial_fit import fit_one_pass
 from .incremental.warm_start import fit_further, has_earlier_rows
 from .one_cascade import fit_one_cascade
+
+_MOST_FAILED_RUNS = 1000
 
 
 class CascadeEstimator(FittedModel, ABC):
@@ -71,6 +72,10 @@ class CascadeEstimator(FittedModel, ABC):
     def _known_targets(self, config: Config) -> Targets:
         """The targets of the fitted model."""
 
+    def _unknown_targets(self, y: Any, n_rows: int, backend: Backend, used: np.ndarray | None) -> np.ndarray | None:
+        """A mask (r, s) of the targets that are unknown in the `used` rows, if any are."""
+        return None
+
     def _keep_parameters(self, arguments: dict[str, Any]) -> None:
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
@@ -109,51 +114,31 @@ class CascadeEstimator(FittedModel, ABC):
             # A blend is fitted anew when it is given its rows again, with more or not. What it learned is the start.
             if earlier and earlier.progress and _is_blend(earlier, task) and has_earlier_rows(task, earlier):
                 task, hints, earlier = read(None), earlier.progress.hints, None
-            task = self._frozen(task, earlier, validation, gradients)
+            task = frozen(task, earlier, partial(self._validation_rows, validation), gradients)
             try:
                 if earlier:
                     fit = fit_further(task, earlier)
                 else:
                     fit = fit_one_cascade(task) if task.config.wants_plain_cascade else fit_by_selection(task, hints)
             except FitInterrupted as interruption:
-                self.fit_ = _with_importances(interruption.fit, task)
+                self.fit_ = _finished(interruption.fit, task, earlier)
                 raise
-            self.fit_ = _with_importances(fit, task)
+            self.fit_ = _finished(fit, task, earlier)
         return self
-
-    def _frozen(self, task: Task, earlier: Fit | None, validation: Any, gradients: Any) -> Task:
-        """The task with its final targets, and then the features that are made from them."""
-        blends = not earlier and not task.config.wants_plain_cascade
-        if gradients is not None and not blends:
-            raise ValueError(
-                "gradients are for the default fit, and this one trains one cascade on mini-batches. Leave the "
-                "cascade's parameters alone, give a warm start its earlier rows too, or use polyharm.train."
-            )
-        if gradients is not None:
-            task = replace(task, gradients=read_gradients(gradients, task.data, task.columns, task.targets.output_map))
-        if blends:
-            task = with_components(task)
-        # Terms that stay fixed need the features that they were fitted to.
-        if not earlier or (
-            earlier.progress and earlier.progress.trains_last_term and len(earlier.predictor.terms) == 1
-        ):
-            columns = task.columns if earlier else level_effects.with_lookups(task.columns, task.n_outputs)
-            columns, data = level_effects.out_of_fold(columns, task.data, task.keys.group)
-            task = replace(task, columns=columns, data=data)
-        if validation is not None:
-            task = replace(task, validation=self._validation_rows(task, validation))
-        return task
 
     def _one_pass(self, X: Any, y: Any, sample_weight: Any, **extra: Any) -> Self:
         earlier = vars(self).get("fit_")
         with self._backend_for(X, earlier).scope(own_threads=True):
             task = self._task(X, y, sample_weight, earlier, ALONE, incremental=True, **extra)
+            task, failed_runs = filled(task, earlier), _failed_runs(task, earlier)
             try:
                 fit = fit_one_pass(task, earlier)
             except FitInterrupted as interruption:
-                self.fit_ = replace(interruption.fit, importances=earlier.importances if earlier else None)
+                before = earlier.importances if earlier else None
+                self.fit_ = replace(interruption.fit, importances=before, failed_runs=failed_runs)
                 raise
-            self.fit_ = replace(fit, importances=renewed_importances(fit, earlier, task.data, task.config.seed))
+            renewed = renewed_importances(fit, earlier, task.data, task.config.seed)
+            self.fit_ = replace(fit, importances=renewed, failed_runs=failed_runs)
         return self
 
     def _backend_for(self, X: Any, earlier: Fit | None) -> Backend:
@@ -178,6 +163,10 @@ class CascadeEstimator(FittedModel, ABC):
         table = open_table(X, backend)
         weights = read_weights(sample_weight, table.n_rows, backend)
         used = rows_with_weight(weights)
+        unknown, failed = self._unknown_targets(y, table.n_rows, backend, used), None
+        if unknown is not None:
+            failed = unknown.all(axis=1)
+            used = _without(used, failed)
         if earlier:
             columns, rows = earlier.predictor.columns, self._read(table.using(used)).rows
         else:
@@ -192,15 +181,20 @@ class CascadeEstimator(FittedModel, ABC):
         labels = None if groups is None else group_hashes(groups, rows.shape[0], used)
         seed = earlier.progress.split_seed if earlier and earlier.progress else config.seed
         keys = row_keys(data, columns.used_part(rows), labels, seed)
-        return Task(config, columns, targets, data, keys)
+        return Task(config, columns, targets, data, keys, failed=failed)
 
-    def _validation_rows(self, task: Task, validation: Any) -> Dataset:
+    def _validation_rows(self, validation: Any, task: Task) -> Dataset | None:
+        if validation is None:
+            return None
         if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
             raise ValueError("validation must be (X, y) or (X, y, sample_weight).")
         X, y, sample_weight = (*validation, None)[:3]
         table = open_table(X, task.backend)
         weights = read_weights(sample_weight, table.n_rows, task.backend)
         used = rows_with_weight(weights)
+        unknown = self._unknown_targets(y, table.n_rows, task.backend, used)
+        if unknown is not None:
+            used = _without(used, unknown.any(axis=1))
         rows = task.columns.read(table.using(used), task.backend, type(self).__name__).rows
         matrix = task.columns.matrix(rows, used)
         return task.targets.dataset(Given(matrix, y, weights, task.backend, task.data.processes, used))
@@ -210,8 +204,26 @@ def _is_blend(earlier: Fit, task: Task) -> bool:
     return "blend" in earlier.settings and not task.config.wants_plain_cascade
 
 
-def _with_importances(fit: Fit, task: Task) -> Fit:
-    return replace(fit, importances=importances(fit.predictor, task.data, task.config.seed))
+def _without(used: np.ndarray | None, unknown: np.ndarray) -> np.ndarray:
+    left = ~unknown if used is None else used & ~unknown
+    if not left.any():
+        raise ValueError("y has no values to use, only NaN in every row.")
+    return left
+
+
+def _finished(fit: Fit, task: Task, earlier: Fit | None) -> Fit:
+    measured = importances(fit.predictor, task.data, task.config.seed)
+    return replace(fit, importances=measured, failed_runs=_failed_runs(task, earlier))
+
+
+def _failed_runs(task: Task, earlier: Fit | None) -> np.ndarray | None:
+    """Where runs have failed so far, so that none is suggested there again."""
+    runs = [] if earlier is None or earlier.failed_runs is None else [earlier.failed_runs]
+    if task.failed is not None and task.failed.any():
+        rows = replace(task.data, rows=np.flatnonzero(task.failed)[-_MOST_FAILED_RUNS:])
+        matrix = on_host(rows.take(rows.X)).astype(np.float64)
+        runs.append(matrix[np.isfinite(matrix).all(axis=1)])
+    return np.concat(runs)[-_MOST_FAILED_RUNS:] if runs else None
 
 
 def _require_meaningful_loss(targets: Targets, data: Dataset) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..learners.task import Task
+from ..learners.task import Task, launches_dominate
 from ..selection.folds import folds_for
 from ..selection.lineup import lineup, obstacle_to_whole_batches
 from ..selection.selector import select
@@ -13,9 +13,26 @@ from .calibrate import concluded
 from .fit import Fit, FitInterrupted
 from .one_cascade import fit_one_cascade
 
+# On a GPU, a fit that is no larger than this would be all launches. It runs on the host, and its model moves.
+_MOST_HOST_ROWS, _MOST_HOST_NUMBERS = 3000, 2**19
+
 
 def fit_by_selection(task: Task, hints: Sequence[dict[str, Any]] = ()) -> Fit:
     """The calibrated blend of the candidates that pay on held-out rows."""
+    n_rows, n_columns = task.data.total_rows(), task.data.X.shape[1]
+    is_small = n_rows <= _MOST_HOST_ROWS and n_rows * n_columns <= _MOST_HOST_NUMBERS
+    if not is_small or not launches_dominate(task.backend):
+        return _selected(task, hints)
+    on_host = task.on_host()
+    try:
+        with on_host.backend.scope(own_threads=True):
+            fit = _selected(on_host, hints)
+    except FitInterrupted as interruption:
+        raise FitInterrupted(interruption.result, interruption.fit.to(task.backend)) from None
+    return fit.to(task.backend)
+
+
+def _selected(task: Task, hints: Sequence[dict[str, Any]]) -> Fit:
     folds, obstacle = folds_for(task), obstacle_to_whole_batches(task)
     if not folds.n_held:
         obstacle = "without rows to validate on: give more different rows"

@@ -9,6 +9,7 @@ import numpy as np
 from ..backends import Backend
 from ..backends.placement import on_host
 from ..data.dataset import Dataset, Given
+from ..data.inputs import require_some_values, unknown_targets
 from ..data.scores import RegressorScore
 from ..data.targets import RealTargets, real_dataset
 from ..learners.config import DESCRIPTIONS, Config
@@ -25,7 +26,9 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
 
     Args:
         loss: "squared", "huber", or a `Loss`, which see targets of mean 0 and spread 1. Or "poisson", for counts
-            and other targets that can't be negative.{DESCRIPTIONS}
+            and other targets that can't be negative.
+        target_transform: "auto" learns each output's warp, from straight to logarithmic, "log" fits the logarithm
+            of y, and None fits y as it is. Every result is in y's own units.{DESCRIPTIONS}
     """
 
     _losses = ("squared", "huber", "poisson")
@@ -35,6 +38,7 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         *,
         effort: float = 1.0,
         loss: Any = "squared",
+        target_transform: str | None = "auto",
         learners: Any = "auto",
         hidden_widths: Any = "auto",
         n_points: int | str = "auto",
@@ -74,7 +78,7 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
         """Fit the model. The other arguments, and what a failure or Ctrl-C leaves, are as for the classifier.
 
         Args:
-            y: The targets, (rows,) or (rows, s).
+            y: The targets, (rows,) or (rows, s). NaN is an unknown value.
             gradients: The derivatives of y by X in their own units, shaped like ``jacobian(X)``, with NaN for
                 those that are unknown. A column that disagrees badly with y is named in a warning.
         """
@@ -86,8 +90,13 @@ class CascadeRegressor(RegressorScore, CascadeEstimator):
 
     def _new_targets(self, config: Config, given: Given, **extra: Any) -> tuple[RealTargets, Dataset]:
         data, flat = real_dataset(given)
-        targets = RealTargets.of(data, flat, config.loss or Squared(), config.dtype)
+        require_some_values(given.y, data.target_extremes()[0])
+        takes_logarithms = config.target_transform == "log"
+        targets = RealTargets.of(data, flat, config.loss or Squared(), config.dtype, takes_logarithms=takes_logarithms)
         return targets, targets.encoded(data)
+
+    def _unknown_targets(self, y: Any, n_rows: int, backend: Backend, used: np.ndarray | None) -> np.ndarray | None:
+        return unknown_targets(y, n_rows, backend, used)
 
     def _known_targets(self, config: Config) -> RealTargets:
         return RealTargets(config.loss or Squared(), replace(self.predictor_.output_map, basis=None, variance_map=None))

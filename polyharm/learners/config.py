@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from .._checks import count, one_of, positive
 from ..model.points import MOST_POINTS
 from ..training import Checkpoint, GaussNewton
-from ..training.losses import Loss, as_loss
+from ..training.losses import Loss, Poisson, as_loss
 from ..training.optimizer import Optimizer
 
 DESCRIPTIONS = """
@@ -64,6 +64,7 @@ class Config:
         dtype: That of cascades on mini-batches. `dtype_is_given` says whether the user chose it.
         wants_plain_cascade: Whether the model must be one cascade on mini-batches, because the user set one of
             `CASCADE_PARAMETERS`, or holds no rows out.
+        target_transform: "auto", "log" or None. A classifier has None.
         members: How many cascades share the effort.
         least_patience: The epochs without a gain that a run on mini-batches always waits for.
     """
@@ -72,6 +73,7 @@ class Config:
     learners: tuple[str, ...]
     n_jobs: int | None
     loss: Loss | None
+    target_transform: str | None
     hidden_widths: tuple[int, ...] | None
     n_points: int | None
     projection: int | None
@@ -111,6 +113,7 @@ class Config:
             learners=_learners(parameters),
             n_jobs=_n_jobs(parameters["n_jobs"]),
             loss=optimizer.loss if optimizer else _loss(parameters["loss"], losses),
+            target_transform=_target_transform(parameters),
             hidden_widths=_widths(parameters["hidden_widths"]),
             n_points=n_points,
             projection=None if given["projection"] is None else count("projection", given["projection"]),
@@ -183,6 +186,15 @@ def _learners(parameters: dict[str, Any]) -> tuple[str, ...]:
             f"learners is {given!r}, but a parameter of the cascade, or validation_fraction=0, asks for one cascade."
         )
     return chosen
+
+
+def _target_transform(parameters: dict[str, Any]) -> str | None:
+    given = parameters.get("target_transform")
+    if given is None:
+        return None
+    if given == "log" and (parameters["loss"] == "poisson" or isinstance(parameters["loss"], Poisson)):
+        raise ValueError("The Poisson loss already fits the logarithm of the mean: leave target_transform alone.")
+    return one_of("target_transform", given, ("auto", "log"))
 
 
 def _n_jobs(n_jobs: Any) -> int | None:

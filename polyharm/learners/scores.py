@@ -14,7 +14,7 @@ def relative_errors(task: Task, folds: Folds, held_out: np.ndarray) -> np.ndarra
     """For each part, the held-out error over the targets' spread. For classes it is the root of the log loss."""
     if isinstance(task.targets, ClassTargets):
         return folds.agreed(np.array([fit_logits([held_out], folds).loss ** 0.5]))
-    squares = task.targets.errors(held_out, folds.targets) ** 2
+    squares = folds.known_errors(task.targets.errors(held_out, folds.targets)) ** 2
     # A few wild targets, which every candidate misses, must not hide the differences between candidates.
     limits = _WILD**2 * np.quantile(squares, 0.98, axis=0, method="lower")
     squares = np.average(np.minimum(squares, limits), axis=0, weights=folds.weights)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..backends import Array, Backend
+from ..backends.placement import on_host
 from ..data.dataset import Dataset
 from ..data.grouping import RowKeys
 from ..data.targets import Targets
@@ -27,6 +28,7 @@ class Task:
         keys: Their hashes, which say which of them belong together.
         validation: The user's own rows to validate on.
         gradients: (rows of X, s, n), the encoded targets' known derivatives, with NaN for the others.
+        failed: A mask (rows of X,) of the rows that are not in use because all their targets are NaN.
     """
 
     config: Config
@@ -36,6 +38,7 @@ class Task:
     keys: RowKeys
     validation: Dataset | None = None
     gradients: Array | None = None
+    failed: np.ndarray | None = None
 
     @property
     def backend(self) -> Backend:
@@ -76,9 +79,18 @@ class Task:
 
     def with_loss(self, loss: Loss) -> "Task":
         """This task with another loss. A classifier's targets and output map follow it."""
-        targets = self.targets.with_loss(loss)
+        return self.with_targets(self.targets.with_loss(loss))
+
+    def with_targets(self, targets: Targets) -> "Task":
+        """This task with its rows encoded for other targets."""
         validation = self.validation and targets.encoded(self.validation)
         return replace(self, targets=targets, data=targets.encoded(self.data), validation=validation)
+
+    def on_host(self) -> "Task":
+        """This task on NumPy, with copies of its arrays."""
+        validation, gradients = self.validation and self.validation.on_host(), on_host(self.gradients)
+        moved = replace(self, data=self.data.on_host(), validation=validation, gradients=gradients)
+        return moved.with_targets(self.targets)
 
     def with_own_checkpoint(self, tag: str) -> "Task":
         """This task with a tag in the name of its checkpoint, so that each of several runs has a file."""

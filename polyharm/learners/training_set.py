@@ -28,6 +28,7 @@ class TrainingSet:
         Y: (k, m), encoded, on the backend.
         slopes: (k, m, n), the known derivatives of Y by X, with NaN for the others; or None.
         weights: (k,), of mean 1. This and the rest are on the host.
+        known: (k, m), which of Y were given, and not filled in.
         groups: (k,). Rows of one group must not predict each other.
         clusters: (k,). Rows of one cluster lie far closer to each other than a query will to them.
         folds: (k,), the fold that holds each row out, or `NEVER`.
@@ -39,6 +40,7 @@ class TrainingSet:
     Y: Array
     slopes: Array | None
     weights: np.ndarray
+    known: np.ndarray
     groups: np.ndarray
     clusters: np.ndarray
     folds: np.ndarray
@@ -68,6 +70,7 @@ class TrainingSet:
             backend.take_rows(Y, first),
             slopes,
             np.maximum(weights / weights.mean(), _LEAST_WEIGHT),
+            data.subset(positions).known(task.n_outputs),
             folds.groups[positions],
             positions if folds.clusters is None else folds.clusters.numbers[positions],
             folds.fold_of_row[positions],
@@ -84,6 +87,7 @@ class TrainingSet:
             X=xp.concat([self.X, X]),
             Y=xp.concat([self.Y, Y]),
             weights=np.r_[self.weights, np.maximum(given.host_weights(), _LEAST_WEIGHT)],
+            known=np.r_[self.known, given.known(self.n_outputs)],
             groups=np.r_[self.groups, self.groups.max() + 1 + np.arange(count)],
             clusters=np.r_[self.clusters, self.clusters.max() + 1 + np.arange(count)],
             folds=np.r_[self.folds, np.zeros(count, dtype=self.folds.dtype)],
@@ -113,7 +117,8 @@ class TrainingSet:
 
     def of_part(self, part: slice) -> "TrainingSet":
         """The same rows with some of their outputs."""
-        return replace(self, Y=self.Y[:, part], slopes=None if self.slopes is None else self.slopes[:, part, :])
+        slopes = None if self.slopes is None else self.slopes[:, part, :]
+        return replace(self, Y=self.Y[:, part], slopes=slopes, known=self.known[:, part])
 
     def values_of(self, terms: tuple[Term, ...], rows: np.ndarray) -> Array:
         """The sum (rows, m) of some terms at some of the rows."""

@@ -47,6 +47,7 @@ def _blend_means(candidates: Sequence[Candidate], folds: Folds, are_logarithms: 
     if are_logarithms:
         means = np.exp(np.minimum(held_out, 50))
         errors = (means - targets) / np.sqrt(means.mean(axis=-1, keepdims=True) + 1e-6)
+    errors = folds.known_errors(errors)
     errors *= np.sqrt(_row_weights(errors, folds))[..., None]
     by_output = errors.transpose(1, 0, 2)
     n_rows = effective_rows(folds.held_groups)

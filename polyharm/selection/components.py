@@ -43,7 +43,9 @@ def with_components(task: Task) -> Task:
     gradients = task.gradients
     if gradients is not None:
         gradients = mix_outputs(backend.xp, backend.asarray(gradients, "float64"), targets.projection(backend))
-    return replace(task, targets=targets, data=targets.encoded(task.data), gradients=gradients)
+    # Every component of a row with a filled value rests mostly on known ones.
+    task = replace(task, data=replace(task.data, unknown=None), gradients=gradients)
+    return task.with_targets(targets)
 
 
 def _has_gradients_for_only_some_targets(task: Task) -> bool:
@@ -55,11 +57,16 @@ def _has_gradients_for_only_some_targets(task: Task) -> bool:
     return bool(xp.any(xp.any(unknown, axis=1) != xp.all(unknown, axis=1)))
 
 
+def curve_numbers(correlations: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """(s,): the curve of each target, from its `scale` and the `correlations` (s − 1,) of neighbouring ones."""
+    jumps = np.abs(np.diff(np.log(scale))) > np.log(_MOST_SCALE_RATIO)
+    return np.cumsum(np.r_[0, jumps | (np.abs(correlations) < _LEAST_CORRELATION)])
+
+
 def _importance(sample: Array, scale: np.ndarray, backend: Backend) -> np.ndarray:
     """A factor (s,) on each standardised target. Along a curve they share their units, so they keep their sizes."""
     correlations = backend.to_host(backend.xp.mean(sample[:, 1:] * sample[:, :-1], axis=0))
-    jumps = np.abs(np.diff(np.log(scale))) > np.log(_MOST_SCALE_RATIO)
-    curves = np.cumsum(np.r_[0, jumps | (np.abs(correlations) < _LEAST_CORRELATION)])
+    curves = curve_numbers(correlations, scale)
     largest = np.zeros(curves[-1] + 1)
     np.maximum.at(largest, curves, scale)
     return np.maximum(scale / largest[curves], _LEAST_IMPORTANCE)

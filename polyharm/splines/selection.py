@@ -19,7 +19,7 @@ from .tuning import Free, Observations, Setting, tune
 SEARCHED_KERNELS = tuple(KERNELS[name] for name in ("matern52", "matern72", "gaussian", "matern32"))
 ROUGH_KERNEL = KERNELS["matern32"]
 _FIRST_POINTS, _SECOND_POINTS = 350, 900
-_FIRST_EVALUATIONS, _SECOND_EVALUATIONS = 50, 12
+_FIRST_EVALUATIONS, _SECOND_EVALUATIONS, _QUICK_EVALUATIONS = 50, 12, 20
 _FIRST_SMOOTHING, _SMOOTHING_STEP = 5e-3, 4.0
 # The likelihood often has several peaks, so tuning starts from the best of these logarithms of a zoom.
 _WIDE_ZOOMS, _NEAR_ZOOMS = (0.0, 1.2, 2.4, 3.6), (-0.7, 0.0, 0.7, 1.4, 2.1)
@@ -39,6 +39,12 @@ def first_setting(
     """The best setting of one kernel on a few of the points, from a plain `geometry`."""
     start = Setting(kernel, kernel.default_degree, geometry, _FIRST_SMOOTHING)
     return _tuned(_few(data, effort), start, Free(), _WIDE_ZOOMS)
+
+
+def quick_setting(data: Observations, geometry: Geometry) -> Setting:
+    """A setting that is good enough to compare values by."""
+    start = Setting(SEARCHED_KERNELS[0], SEARCHED_KERNELS[0].default_degree, geometry, _FIRST_SMOOTHING)
+    return _tuned(data, start, Free(), _WIDE_ZOOMS[:3], _QUICK_EVALUATIONS)
 
 
 def best_setting(
@@ -70,9 +76,11 @@ def _likeliest(judged: list[Setting]) -> Setting:
     return min(judged, key=lambda setting: setting.cost)
 
 
-def _tuned(data: Observations, start: Setting, free: Free, zooms: Sequence[float]) -> Setting:
+def _tuned(
+    data: Observations, start: Setting, free: Free, zooms: Sequence[float], evaluations: int = _FIRST_EVALUATIONS
+) -> Setting:
     starts = [replace(start, geometry=start.geometry.zoomed(zoom)).judged(data) for zoom in zooms]
-    return tune(data, _likeliest(starts), free, _FIRST_EVALUATIONS)
+    return tune(data, _likeliest(starts), free, evaluations)
 
 
 def _sheared(setting: Setting, few: Observations, more: Observations) -> Setting:

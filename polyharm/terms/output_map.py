@@ -37,7 +37,7 @@ class OutputMap:
         basis: (m, s), in NumPy, where many targets are mixtures of a few components. None is the identity.
         variance_map: (m + 1, s), with a basis. It takes the sums' variances, and 1, to those of u.
         exponential: Whether g is exp, as for the means of counts.
-        warps: (s,), in NumPy: the w of g(u) = (exp(w u) − 1) / w, which is u where w is 0.
+        warps: (s,), in NumPy: the w of g(u) = exp(w u) / w, or 0 where g is the identity.
     """
 
     scale: np.ndarray
@@ -78,7 +78,7 @@ class OutputMap:
     def _on(self, backend: Backend, dtype: str) -> _Placed:
         scale = self.scale[None]
         linear = scale if self.basis is None else self.basis * scale
-        warps = None if self.warps is None else warp.nonzero(self.warps[None])
+        warps = None if self.warps is None else self.warps[None]
         arrays = scale, self.offset[None], linear, self.basis, warps
         return _Placed(*(None if array is None else backend.asarray(array, dtype) for array in arrays))
 

@@ -1,34 +1,31 @@
-"""The warp u = ln(1 + w z) / w of a scaled target z, and its inverse. The arrays are float64, and w is never 0."""
+"""The warp u = ln(w z) / w of a scaled target z, and its inverse. Where w is 0, u is z. The arrays are float64.
 
+z is the target's distance from the logarithm's pole, so it keeps its precision over any number of decades.
+"""
+
+import math
 from typing import Any
-
-import numpy as np
 
 from ..backends import Array
 
-# A warp this slight is the identity to rounding, and can be divided by.
-_SLIGHTEST = 1e-30
 # Beyond this w u the exponential goes on in a straight line, so that it can't overflow far from the data.
-_LARGEST_EXPONENT = 50.0
-# A target at or beyond the logarithm's pole counts as this near to it.
-_NEAREST_TO_POLE = 1e-15
-
-
-def nonzero(warps: np.ndarray) -> np.ndarray:
-    """The same warps, in the form that the other functions take."""
-    return np.where(np.abs(warps) < _SLIGHTEST, _SLIGHTEST, warps)
+_LARGEST_EXPONENT = 60.0
 
 
 def compressed(xp: Any, z: Array, warps: Array) -> Array:
-    """z -> u."""
-    return xp.log1p(xp.maximum(warps * z, xp.full_like(warps, _NEAREST_TO_POLE - 1.0))) / warps
+    """z -> u. It is not finite at or beyond the pole."""
+    is_straight, divisors = _divisors(xp, warps)
+    distances = xp.where(is_straight, xp.ones_like(warps), warps * z)
+    return xp.where(is_straight, z, xp.log(distances) / divisors)
 
 
 def expanded(xp: Any, u: Array, warps: Array) -> Array:
     """u -> z."""
+    is_straight, divisors = _divisors(xp, warps)
     exponent = warps * u
     capped = _capped(xp, exponent, warps)
-    return (xp.expm1(capped) + (exponent - capped) * float(np.exp(_LARGEST_EXPONENT))) / warps
+    curved = xp.exp(capped) + (exponent - capped) * math.exp(_LARGEST_EXPONENT)
+    return xp.where(is_straight, u, curved / divisors)
 
 
 def slopes(xp: Any, u: Array, warps: Array) -> tuple[Array, Array]:
@@ -36,6 +33,12 @@ def slopes(xp: Any, u: Array, warps: Array) -> tuple[Array, Array]:
     exponent = warps * u
     slope = xp.exp(_capped(xp, exponent, warps))
     return slope, slope * xp.where(exponent > _LARGEST_EXPONENT, xp.zeros_like(warps), warps)
+
+
+def _divisors(xp: Any, warps: Array) -> tuple[Array, Array]:
+    """Where there is no warp, and the warps with 1 there."""
+    is_straight = warps == 0
+    return is_straight, xp.where(is_straight, xp.ones_like(warps), warps)
 
 
 def _capped(xp: Any, exponent: Array, warps: Array) -> Array:

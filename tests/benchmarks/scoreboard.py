@@ -45,6 +45,7 @@ def tasks(options):
             for number in numbers:
                 design = recorded.Simulator(folder, name).design
                 found[f"real {n_runs}/{name} {number}"] = partial(design, n_runs, number, by_hand=True)
+                found[f"raw {n_runs}/{name} {number}"] = partial(design, n_runs, number)
     for n_runs, noise in (50, 0), (200, 0), (2000, 0), (20_000, 0), (200, 0.01), (200, 0.2), (2000, 0.01), (2000, 0.2):
         group = f"noisy {n_runs}" if noise else f"exact {n_runs}"
         for name, problem in (STANDARD | FRESH).items():
@@ -75,6 +76,8 @@ def measure(name, task, parameters):
         error = 1 - model.score(X_test, y_test)
     elif has_classes:
         error = tables.error_of(model, tables.Table(X_test, y_test))
+    elif name.startswith("raw") and y_test.min() > 0 and y_test.max() > 1e4 * y_test.min():
+        error = relative_error(np.log(np.maximum(model.predict(X_test), 1e-30)), np.log(y_test))
     else:
         error = relative_error(model.predict(X_test), y_test)
         low, high = np.moveaxis(model.predict_quantiles(X_test[:1000], [0.05, 0.95]), -1, 0)

@@ -51,9 +51,9 @@ def test_levels_that_mean_nothing_do_no_harm():
 
 def test_many_classes_are_encoded_in_a_few_columns():
     table, _ = sellers(3000, 200)
-    labels = table.seller.str[1:].astype(int) % 12
+    labels = table.seller.str[1:].astype(int) % 20
     model = ph.CascadeClassifier(**SMALL).fit(table[:2500], labels[:2500])
-    assert model.predictor_.columns.encoding.is_of_kind("lookup").sum() == 9
+    assert model.predictor_.columns.encoding.is_of_kind("lookup").sum() == 17
     assert model.score(table[2500:], labels[2500:]) > 0.9
 
 
@@ -112,7 +112,8 @@ def test_processes_agree_on_the_encoding_of_all_their_rows():
         assert columns.record()["kinds"] == whole.record()["kinds"]
         assert columns.encoding.features == found[0].encoding.features
         np.testing.assert_array_equal(columns.encoding.owners, whole.encoding.owners)
-        np.testing.assert_allclose(columns.encoding.table, whole.encoding.table, atol=1e-9)
+        # The effects follow the fills of other columns' gaps, which processes only estimate.
+        np.testing.assert_allclose(columns.encoding.table, whole.encoding.table, atol=1e-5)
 
 
 def test_processes_whose_columns_differ_in_kind_are_told_which():

@@ -76,6 +76,7 @@ def _extended(plain: Kriging, model: Kriging, steps: _Steps) -> TrainingSet:
         backend.take_rows(xp.concat([runs.Y, values]), order),
         None,
         runs.weights[parents],
+        runs.known[parents],
         runs.groups[parents],  # so a run is left out together with its slopes
         runs.clusters[parents],
         runs.folds[parents],

@@ -42,7 +42,7 @@ class Kriging:
 
     Attributes:
         points: Their numbers, in random order. A group is among them whole or not at all, but for wild rows.
-        wild: The rows that are kept out of the points, since no smooth function comes near them.
+        wild: The rows that are kept out of the points: no smooth function comes near them, or their value is unknown.
         is_final: Whether it is more than a quick look, so that its held-out errors must not be flattering.
     """
 

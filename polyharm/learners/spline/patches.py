@@ -74,6 +74,7 @@ class _Recipe(NamedTuple):
     def fitted(self, chosen: np.ndarray, smoothing: float | str) -> tuple[Spline, float]:
         """The spline of some rows, and its smoothing."""
         rows, backend = self.rows, self.rows.backend
+        chosen = chosen[rows.known[chosen].all(axis=1)]
         points = self.scaling.apply(backend.take_rows(rows.X, chosen), backend, "float64")
         options = {"weights": rows.weights[chosen], "backend": backend, "patches_above": _PATCHES_ABOVE}
         return fit_spline(points, backend.take_rows(rows.Y, chosen), kernel=self.kernel, smoothing=smoothing, **options)

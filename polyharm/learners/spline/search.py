@@ -38,7 +38,8 @@ class Search:
 
     def first(self, most_points: int) -> Kriging:
         """A quick look, with one kernel."""
-        return self._without_wild_rows(self._first_setting, most_points, (), is_final=False)
+        filled = np.flatnonzero(~self.rows.known[: self.rows.n_learnable].all(axis=1))
+        return self._without_wild_rows(self._first_setting, most_points, tuple(filled.tolist()), is_final=False)
 
     def refined(self, first: Kriging, most_points: int) -> Kriging:
         """The whole search, from the quick look's setting."""
@@ -77,7 +78,7 @@ class Search:
     def _kriging(
         self, learn: Callable[[Observations], Setting], most_points: int, wild: tuple[int, ...], is_final: bool
     ) -> Kriging:
-        points = np.setdiff1d(_leading_groups(self.rows, most_points), wild)
+        points = np.setdiff1d(_leading_groups(self.rows, most_points, wild), wild)
         points = points[np.argsort(scrambled(points))]
         sample = points
         if self.thins:
@@ -94,8 +95,9 @@ def hint_of(setting: Setting) -> dict[str, Any]:
     return {"kernel": setting.kernel.name, "smoothing": setting.smoothing} | parts
 
 
-def _leading_groups(rows: TrainingSet, most: int) -> np.ndarray:
-    """At most so many leading rows. A held-out group that would be cut in two is left out."""
+def _leading_groups(rows: TrainingSet, most: int, skipped: tuple[int, ...]) -> np.ndarray:
+    """Leading rows: at most so many besides those `skipped`. A held-out group that would be cut in two is left out."""
+    most += int(np.sum(np.sort(skipped) - np.arange(len(skipped)) < most))
     leading = np.arange(min(most, rows.n_learnable))
     if most >= rows.n_learnable or rows.folds[most] < 0:
         return leading
