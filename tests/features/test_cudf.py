@@ -14,7 +14,7 @@ from ..conftest import BACKENDS
 from .shop import TABLE, Y
 
 needs_cupy = pytest.mark.skipif(not any(name.startswith("cupy") for name in BACKENDS), reason="Needs CuPy")
-SMALL = {"n_points": 4, "hidden_widths": (), "max_epochs": 1, "scaling": "standard", "random_state": 0}
+SMALL = {"n_points": 4, "hidden_widths": (), "max_epochs": 1, "scaling": "robust", "random_state": 0}
 NUMBERS, Y = TABLE[["price", "items"]][:100], Y[:100]
 
 
