@@ -44,6 +44,11 @@ def test_a_splines_own_points_raise_no_false_alarm(kernel):
     check_input_derivatives(ph.PolyharmonicSpline(0, kernel).fit(X[:20], Y[:20]), X[15:25])
 
 
+def test_one_row_far_from_the_origin_raises_no_false_alarm():
+    model = ph.CascadeRegressor(max_epochs=2, scaling="ramps", random_state=0).fit(13 + X / 1000, Y)
+    check_input_derivatives(model, 13 + ROWS["array"][:1] / 1000)
+
+
 def scaled_in_first_column(method, factor):
     def wrong(rows):
         result = method(rows).copy()

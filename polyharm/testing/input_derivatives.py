@@ -10,7 +10,11 @@ from ..model import Cascade
 from .closeness import DIFFERENCE_TOLERANCE, assert_close, norm, widened
 
 # In a column's scale. No one step suits both a sharp threshold and a spline whose sums lose half their digits.
-_STEPS = 10.0 ** -np.arange(2, 8)
+_STEPS = 10.0 ** -np.arange(1, 10)
+# An error counts beyond this many times the differences' own doubt. At a kernel's centre they grow by as much with each
+# step, without end.
+_MARGIN = 20
+_TINY = 1e-150
 
 Function = Callable[[np.ndarray], Any]
 
@@ -37,12 +41,16 @@ class _Subject(NamedTuple):
     def smooth_columns(self) -> list[int]:
         return np.flatnonzero(self.smooth.any(axis=0)).tolist()
 
+    def slopes(self, rows: np.ndarray) -> np.ndarray:
+        """The derivatives by the scaled columns, with 0 for those that don't exist."""
+        return np.nan_to_num(widened(self.jacobian(rows))) * self.scales
+
 
 def check_input_derivatives(model: Any, X: Any, *, tolerance: float | None = None, seed: int = 0) -> None:
     """`jacobian` and `hessian` match float64 finite differences at the rows of X, and `vjp` matches `jacobian`.
 
-    By a missing value, a category or a date, they must be NaN. `hessian` is not judged where the differences have no
-    limit, as at a spline's own points, so give rows that the model was not fitted to.
+    By a missing value, a category or a date, they must be NaN. A row is judged only as closely as its differences
+    settle. At a spline's own points they don't, so give rows that the model was not fitted to.
 
     Args:
         model: A `Cascade` or a fitted estimator.
@@ -61,8 +69,8 @@ def check_input_derivatives(model: Any, X: Any, *, tolerance: float | None = Non
 
     # With these floors, a derivative that is next to nothing need not be right to many digits.
     size = max(norm(jacobian), 1e-6 * norm(widened(subject.outputs(subject.rows))))
-    _check_jacobian(subject, jacobian, tolerance, size)
-    _check_hessian(subject, hessian, tolerance, max(norm(hessian), size))
+    _compare("jacobian", jacobian, subject.outputs, subject, tolerance * size)
+    _compare("hessian", hessian, subject.slopes, subject, tolerance * max(norm(hessian), size))
     if not np.iscomplexobj(jacobian):  # a complex model has no vjp
         outputs, pullback = model.vjp(X)
         cotangent = np.random.default_rng(seed).standard_normal(outputs.shape)
@@ -98,9 +106,10 @@ def _of_estimator(model: Any, X: Any) -> _Subject:
 
 def _scale(column: np.ndarray) -> float:
     """A column's range. If the rows share one value, its size has to do."""
-    if not len(column):
+    size = float(np.abs(column).max(initial=0.0))
+    if size == 0:
         return 1.0
-    return float(np.ptp(column) or abs(column[0]) or 1.0)
+    return max(float(np.ptp(column)) or size, 1e-6 * size)  # so that the least step is not lost in rounding
 
 
 def _without_gaps(derivatives: np.ndarray, exists: np.ndarray, name: str) -> np.ndarray:
@@ -110,39 +119,35 @@ def _without_gaps(derivatives: np.ndarray, exists: np.ndarray, name: str) -> np.
     return np.nan_to_num(derivatives)
 
 
-def _check_jacobian(subject: _Subject, jacobian: np.ndarray, tolerance: float, size: float) -> None:
+def _compare(name: str, claimed: np.ndarray, function: Function, subject: _Subject, most_error: float) -> None:
+    """Assert that derivatives (r, ..., n) by the scaled columns are those of a function of the rows."""
     for column in subject.smooth_columns:
         known = subject.smooth[:, column]
-        differences, _ = _differences(subject.outputs, subject.rows[known], column, subject.scales[column])
-        what = f"jacobian and finite differences by column {column}"
-        assert_close(jacobian[known, :, column], differences, tolerance, what, floor=size)
-
-
-def _check_hessian(subject: _Subject, hessian: np.ndarray, tolerance: float, size: float) -> None:
-    def slopes(rows: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(widened(subject.jacobian(rows))) * subject.scales
-
-    for column in subject.smooth_columns:
-        known = subject.smooth[:, column]
-        differences, doubts = _differences(slopes, subject.rows[known], column, subject.scales[column])
-        settled = doubts <= 0.1 * tolerance * size
-        claimed = hessian[known][..., column].reshape(differences.shape)
-        what = f"hessian and finite differences by column {column}"
-        assert_close(claimed[settled], differences[settled], tolerance, what, floor=size)
+        differences, doubts = _differences(function, subject.rows[known], column, subject.scales[column])
+        errors = np.linalg.norm(claimed[known][..., column].reshape(differences.shape) - differences, axis=1)
+        error = norm(np.maximum(errors - _MARGIN * doubts, 0))
+        if not error <= most_error:
+            raise AssertionError(
+                f"{name} and finite differences by column {column} differ by {error:.3g}, over the column's range. "
+                f"The tolerance allows {most_error:.3g}."
+            )
 
 
 def _differences(function: Function, rows: np.ndarray, column: int, scale: float) -> tuple[np.ndarray, np.ndarray]:
     """Central differences (r, m) by a column over its scale, and how far (r,) each row's are in doubt.
 
-    Each row takes the step whose result is nearest to that of the step before. The model's claim has no say in this.
+    Each row takes the step whose result is nearest to those of both its neighbours. The model's claim has no say.
     """
     shifts = np.zeros((len(_STEPS), 1, rows.shape[1]))
-    shifts[:, 0, column] = np.maximum(_STEPS * scale, np.spacing(np.abs(rows[:, column]).max()))
+    shifts[:, 0, column] = _STEPS * scale
     moved = np.stack([rows + shifts, rows - shifts])  # (2, steps, r, n)
     above, below = widened(function(moved.reshape(-1, rows.shape[1]))).reshape(*moved.shape[:3], -1)
     distances = (moved[0, ..., column] - moved[1, ..., column]) / scale  # as they were rounded
     by_step = (above - below) / distances[..., None]
 
     changes = np.linalg.norm(np.diff(by_step, axis=0), axis=-1)
-    best = changes.argmin(axis=0)
-    return by_step[best + 1, np.arange(len(rows))], changes.min(axis=0)
+    differences, doubts = by_step[1:-1], np.maximum(changes[:-1], changes[1:])
+    # Relative, because steps that are far too long or too short all give about 0.
+    relative_doubts = (doubts + _TINY) / (np.linalg.norm(differences, axis=-1) + _TINY)
+    best = relative_doubts.argmin(axis=0), np.arange(len(rows))
+    return differences[best], doubts[best]
