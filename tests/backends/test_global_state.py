@@ -78,7 +78,10 @@ def interrupted_at(moment, function):
     """Raise Ctrl-C at one of the moments when Python looks for signals. Returns False if there were fewer."""
     moments = itertools.count()
 
-    def interrupt(_frame, event, _argument):
+    def interrupt(_frame, event, callee):
+        # Python 3.15 doesn't look between `__enter__` and its block. 3.14 does, which no library's locks survive.
+        if event == "c_return" and callee.__name__ == "__enter__":
+            return
         if event in ("call", "c_return") and next(moments) == moment:
             raise KeyboardInterrupt
 
