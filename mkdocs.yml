@@ -10,12 +10,11 @@ nav:
   - Choosing settings: settings.md
   - Saving: saving.md
   - Large data: large-data.md
-  - Training by hand: training.md
+  - The paper's cascade by hand: training.md
   - Stochastic gradient: stochastic-gradient.md
-  - The method: method.md
+  - The cascade's mathematics: method.md
   - Testing your numerics: testing.md
   - Benchmarks: benchmarks.md
-  - Stochastic-gradient benchmarks: stochastic-gradient-benchmarks.md
   - Limits: limits.md
   - API reference: api.md
   - Architecture: architecture.md
