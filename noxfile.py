@@ -3,6 +3,7 @@
 import nox
 
 nox.options.sessions = ["lint", "types", "tests", "cupy_on_cpu", "docs", "wheel"]
+nox.options.default_venv_backend = "uv|venv"
 
 
 @nox.session
@@ -25,6 +26,15 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def properties(session: nox.Session) -> None:
+    """Hypothesis's tests on many fresh examples, for hours. `nox -s properties -- 20` fits 20 tasks, not 300."""
+    session.install("-e", ".[test]")
+    n_tasks, *options = session.posargs or ["300"]
+    environment = {"HYPOTHESIS_PROFILE": "thorough", "POLYHARM_TEST_TASKS": n_tasks}
+    session.run("pytest", "-m", "hypothesis", "-n", "auto", *options, env=environment)
+
+
+@nox.session
 def cupy_on_cpu(session: nox.Session) -> None:
     """The tests that use CuPy, with the real wheel on pretend GPUs. It needs Linux and g++."""
     session.install("-e", ".[test,cupy-on-cpu]")
@@ -37,7 +47,7 @@ def docs(session: nox.Session) -> None:
     session.run("mkdocs", "build", "--strict")
 
 
-@nox.session(venv_backend="venv")
+@nox.session(python=["3.14", "3.15"])
 def wheel(session: nox.Session) -> None:
     """Install a built wheel with no extras, and run the main job outside the checkout."""
     session.install(".")

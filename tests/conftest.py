@@ -41,6 +41,11 @@ GPUS = [name for name in ph.available_backends() if name in ("cupy", "torch:cuda
 BACKENDS = ASKED_FOR or ["numpy", "torch", "strict", *GPUS]
 
 
+def pytest_xdist_setupnodes():
+    """The workers of `pytest -n` share the cores, so each keeps to one thread."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 @pytest.fixture(params=BACKENDS, scope="session")
 def backend(request):
     return ph.get_backend(request.param)
