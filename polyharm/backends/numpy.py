@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from . import elementary
 from .blas import single_threaded_blas
 from .cholesky import Cholesky
 from .generic import Array, Backend, Item, Result
@@ -53,6 +55,9 @@ class NumPyBackend(Backend):
         if len(items) == 1 or cost < self.least_parallel_cost:
             return [function(item) for item in items]
         return parallel_map(function, items)
+
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return partial(function, elementary.namespace)
 
     def assign(self, target: Array, index: Any, value: Array) -> Array:
         target[index] = value
