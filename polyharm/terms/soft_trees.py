@@ -15,17 +15,23 @@ MOST_DEPTH = 10
 
 
 class _Level(NamedTuple):
-    """The j splits of one depth, on a backend. Their 2j branches are those that pass, and then those that stay.
+    """The j splits of one depth, on a backend.
+
+    Their b branches are the j that pass, and then those that stay and lead to a further split.
 
     Attributes:
         gates: (j,): each split's place among the distinct gates.
-        sources: (j,): the branch of the level above that leads to each.
-        heirs: (2j,): the split of the level below that each branch leads to, or their number for a leaf.
+        stayers: (b − j,): the splits that those later branches belong to.
+        sides: (b,): each branch's place among the gates followed by their complements.
+        sources: (b,): the branch of the level above that leads to each branch's split.
+        heirs: (2j,): the split below that passing each leads to, and then staying; their number for a leaf.
         jumps: (s, j).
         owners: (n, j), with a 1 at each split's column.
     """
 
     gates: Array
+    stayers: Array
+    sides: Array
     sources: Array
     heirs: Array
     jumps: Array
@@ -40,6 +46,15 @@ class _Placed(NamedTuple):
     slopes: Array
     offset: Array
     levels: list[_Level]
+
+
+def _gate(xp: Any, x: Array, centres: Array, slopes: Array) -> Array:
+    x = x - centres
+    x *= slopes
+    gates = xp.tanh(x)
+    gates += 1.0
+    gates *= 0.5
+    return gates
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,24 +150,19 @@ class SoftTrees:
 
     def _gates(self, placed: _Placed, inputs: Array) -> Array:
         """(g, r)."""
-        x = self.backend.xp.take(self.backend.transposed(inputs), placed.columns, axis=0)
-        x -= placed.centres
-        x *= placed.slopes
-        gates = self.backend.xp.tanh(x)
-        gates += 1.0
-        gates *= 0.5
-        return gates
+        x = self.backend.take_rows(self.backend.transposed(inputs), placed.columns)
+        return self.backend.fuse(_gate)(x, placed.centres, placed.slopes)
 
     def _walk_down(self, placed: _Placed, gates: Array) -> Iterator[tuple[Array, Array]]:
         """For each level, what reaches its splits and what passes them, both (j, r)."""
-        xp = self.backend.xp
-        branches = xp.ones_like(gates[:1, :])
+        xp, take = self.backend.xp, self.backend.take_rows
+        branches, sides = xp.ones_like(gates[:1, :]), xp.concat([gates, 1.0 - gates], axis=0)
         for level in placed.levels:
-            reach = xp.take(branches, level.sources, axis=0)
-            passing = xp.take(gates, level.gates, axis=0)
-            passing *= reach
-            yield reach, passing
-            branches = xp.concat([passing, reach - passing], axis=0)
+            count = level.gates.shape[0]
+            reach = take(branches, level.sources)
+            branches = take(sides, level.sides)
+            branches *= reach
+            yield reach[:count, :], branches[:count, :]
 
     def _walk_up(self, placed: _Placed, gates: Array) -> list[Array]:
         """For each level from the top, what the outputs gain by passing a split instead of staying, (s, j, r)."""
@@ -194,12 +204,12 @@ class SoftTrees:
             gate, rise, half_bend = (xp.take(x, level.gates, axis=0).mT[:, None, :] for x in (gates, rises, half_bends))
             owners = level.owners[None, ...] if directions is None else directions @ level.owners
             own_reach = reach.mT[:, None, :] * owners
-            of_reach = xp.take(of_branches, level.sources, axis=2)
+            of_reach = xp.take(of_branches, level.sources[: gate.shape[2]], axis=2)
             paired = of_reach * rise + own_reach * half_bend
             gain_by_column = xp.permute_dims(gain, (2, 0, 1))[..., None] * owners.mT[:, None, ...]
             half = half + paired[:, None, ...] @ gain_by_column
             of_passing = of_reach * gate + own_reach * rise
-            of_branches = xp.concat([of_passing, of_reach - of_passing], axis=2)
+            of_branches = xp.concat([of_passing, xp.take(of_reach - of_passing, level.stayers, axis=2)], axis=2)
         return half + half.mT
 
     @cached_property
@@ -219,11 +229,12 @@ class SoftTrees:
         by_depth = [np.flatnonzero(self._depths == depth) for depth in range(self._depths.max() + 1)]
         levels, sources = [], np.zeros(len(by_depth[0]))
         for splits, below in zip(by_depth, [*by_depth[1:], by_depth[0][:0]], strict=True):
-            sources_below = np.searchsorted(splits, self.parents[below]) + np.where(self.passed[below], 0, len(splits))
+            parents, stays = np.searchsorted(splits, self.parents[below]), ~self.passed[below].astype(bool)
             heirs = np.full(2 * len(splits), len(below))
-            heirs[sources_below] = np.arange(len(below))
+            heirs[parents + len(splits) * stays] = np.arange(len(below))
+            own, stayers = gate_of_split[splits], parents[stays]
+            places = own, stayers, np.r_[own, len(gates) + own[stayers]], np.r_[sources, sources[stayers]], heirs
             owners = np.arange(self.n_inputs)[:, None] == self.columns[splits]
-            places = whole(gate_of_split[splits]), whole(sources), whole(heirs)
-            levels.append(_Level(*places, real(self.jumps[splits].T.copy()), real(owners)))
-            sources = sources_below
+            levels.append(_Level(*map(whole, places), real(self.jumps[splits].T.copy()), real(owners)))
+            sources = np.where(stays, len(splits) + np.cumsum(stays) - 1, parents)
         return _Placed(whole(gates[:, 0]), real(gates[:, 1:2]), real(gates[:, 2:]), real(self.offset[:, None]), levels)
