@@ -45,12 +45,12 @@ class Cells:
 
     def spelled(self, item: Any) -> str:
         """An item's text. A gap's is ""."""
+        text = spelling(item)
+        if text is not None:
+            return text
         if isinstance(item, complex | np.complexfloating):
             raise ValueError(f"Complex data not supported: give column {self.name!r} of X as two real ones.")
-        text = spelling(item)
-        if text is None:
-            raise unreadable(self.name, f"{item!r:.80}")
-        return text
+        raise unreadable(self.name, f"{item!r:.80}")
 
     @property
     def is_empty(self) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,7 @@ KINDS = {
 #: A float holds any whole number of this many digits.
 MOST_EXACT_DIGITS = 15
 _QUANTITIES = ("number", "code", "boolean")
-#: How to write each kind as text.
-ADVICE = {
+_ADVICE = {
     "number": "Write numbers like -1234.5, with no unit (pandas.read_csv has decimal= and thousands=).",
     "boolean": "Write true or false.",
     "date": "Write dates like 2030-12-31, or convert the column with pandas.to_datetime and its format=.",
@@ -63,11 +63,13 @@ class Column:
         if cells.kind in ("date", "duration") and not cells.is_empty:
             raise self._changed(cells.name, cells.description)
         items, positions = cells.distinct()
-        values = np.array([self.value_of(item) for item in items], dtype=np.float64)[positions]
-        # A dtype may list levels that no row has, and those may be anything.
-        for place in np.unique(positions[np.isnan(values)]).tolist():
-            self._refuse_if_misfit(items[place], cells)
-        return values
+        values = [self.value_of(item) for item in items]
+        if None in values:
+            is_present = np.bincount(positions, minlength=len(items)) > 0  # a dtype may list levels that no row has
+            for item, value in compress(zip(items, values, strict=True), is_present):
+                if value is None:
+                    self._refuse_if_misfit(item, cells)
+        return np.array(values, dtype=np.float64)[positions]
 
     def value_of(self, cell: Any) -> float | None:
         """One cell's value. It is None for an unseen level, and for what this kind of column can't hold."""
@@ -123,16 +125,14 @@ class Column:
         return self._places_of_numbers.get(number_in(text)) if self._places_of_numbers else None
 
     def _refuse_if_misfit(self, item: Any, cells: Cells) -> None:
-        """Raise unless an item that has no value is a gap or an unseen level."""
+        """Raise unless an item that has no value is an unseen level."""
         if self.kind == "category" and isinstance(item, str):
             return
         text = cells.spelled(item)
-        if is_gap(text):
-            return
         if self.kind != "category":
             raise ValueError(
                 f"Column {cells.name!r} of X is read as {self._description}, but holds {text!r:.80}. "
-                f"{ADVICE.get(self.kind, ADVICE['number'])} Leave a missing value empty."
+                f"{_ADVICE.get(self.kind, _ADVICE['number'])} Leave a missing value empty."
             )
         # Numbers may stand for levels, unless they have lost something on the way, as 02134 does.
         if cells.kind != "text" and self._places_of_numbers is None:

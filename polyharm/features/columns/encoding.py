@@ -8,31 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backends import Array, Backend, cached_method, cached_property, home_of
+from ...backends import Array, Backend, cached_method, home_of
 from ..scaling import working_dtype
 from .clock import DAY, YEAR
 
+#: The kinds of feature, in their order in the matrix.
+FEATURE_KINDS = ("value", "gap", "level", "weekday", "season", "hour", "lookup")
 # 1 January 1970 was a Thursday, and weekdays count from Monday.
 _FIRST_WEEKDAY = 3
-
-
-def _looked_up(xp: Any, values: Array, starts: Array, table: Array) -> Array:
-    places = xp.reshape(xp.astype(values, xp.int64) + xp.astype(starts, xp.int64), (-1,))
-    return xp.reshape(xp.take(table, places), values.shape)
-
-
-#: For each kind of feature, its function of (xp, values, constants, table).
-_FUNCTIONS: dict[str, Callable[[Any, Array, Array, Array], Array]] = {
-    "value": lambda xp, values, *_: values,
-    "gap": lambda xp, values, *_: xp.zeros_like(values),
-    "level": lambda xp, values, level, _: values == level,
-    "weekday": lambda xp, seconds, day, _: (xp.floor(seconds / DAY) + _FIRST_WEEKDAY) % 7 == day,
-    "season": lambda xp, seconds, phase, _: xp.cos(2 * math.pi * (seconds % YEAR / YEAR - phase)),
-    "hour": lambda xp, seconds, phase, _: xp.cos(2 * math.pi * (seconds % DAY / DAY - phase)),
-    "lookup": _looked_up,
-}
-#: The kinds of feature, in their order in the matrix.
-FEATURE_KINDS = tuple(_FUNCTIONS)
+_WEEK = 7 * DAY
 
 
 class Feature(NamedTuple):
@@ -52,12 +36,37 @@ class Feature(NamedTuple):
 
 
 class _Placed(NamedTuple):
-    """An encoding's arrays on a backend, in one dtype."""
+    """An encoding on a backend, in one dtype. Each run of features of one kind has its function of their values."""
 
     owners: Array
     fills: Array
-    constants: Array
-    table: Array
+    runs: list[tuple[slice, Callable[[Array], Array]]]
+
+
+def _function(kind: str, constants: np.ndarray, table: np.ndarray, backend: Backend, dtype: str) -> Callable:
+    """The function from values (r, k) to k features of one kind. What it gives for NaN is not used."""
+    xp = backend.xp
+    if kind == "value":
+        return lambda values: values
+    if kind == "gap":
+        return xp.zeros_like
+    if kind == "level":
+        levels = backend.asarray(constants, "float64")
+        return lambda values: backend.asarray(values == levels, dtype)
+    if kind == "weekday":
+        midnights = backend.asarray((constants - _FIRST_WEEKDAY) * DAY, "float64")
+        return lambda seconds: backend.asarray((seconds - midnights) % _WEEK < DAY, dtype)
+    if kind in ("season", "hour"):
+        frequency = 2 * math.pi / (YEAR if kind == "season" else DAY)
+        phases = backend.asarray(2 * math.pi * constants, "float64")
+        return lambda seconds: backend.asarray(xp.cos(seconds * frequency - phases), dtype)
+    starts, entries = backend.asarray(constants, "int64"), backend.asarray(table, dtype)
+
+    def looked_up(values: Array) -> Array:
+        places = backend.asarray(xp.where(xp.isnan(values), xp.zeros_like(values), values), "int64") + starts
+        return xp.reshape(xp.take(entries, xp.reshape(places, (-1,))), values.shape)
+
+    return looked_up
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,23 +117,14 @@ class Encoding:
         """A mask (width,) of the features of one kind."""
         return self.kinds == FEATURE_KINDS.index(kind)
 
-    @cached_property
-    def _runs(self) -> list[tuple[str, slice]]:
-        runs, start = [], 0
-        for kind, run in groupby(self.kinds.tolist()):
-            stop = start + len(list(run))
-            runs.append((FEATURE_KINDS[kind], slice(start, stop)))
-            start = stop
-        return runs
-
     @cached_method
     def _on(self, backend: Backend, dtype: str) -> _Placed:
-        return _Placed(
-            backend.asarray(self.owners, "int64"),
-            backend.asarray(self.fills, dtype),
-            backend.asarray(self.constants, "float64"),
-            backend.asarray(self.table, dtype),
-        )
+        runs, start = [], 0
+        for kind, features in groupby(self.kinds.tolist()):
+            run = slice(start, start + len(list(features)))
+            runs.append((run, _function(FEATURE_KINDS[kind], self.constants[run], self.table, backend, dtype)))
+            start = run.stop
+        return _Placed(backend.asarray(self.owners, "int64"), backend.asarray(self.fills, dtype), runs)
 
     def apply(self, values: Array, home: Backend | None = None) -> Array:
         """The matrix of some rows, where they lie. It is finite unless they hold infinity."""
@@ -134,12 +134,8 @@ class Encoding:
             owned = home.asarray(values, dtype)
             if not self._has_each_column_once(values.shape[1]):
                 owned = xp.take(owned, own.owners, axis=1)
-            gaps = xp.isnan(owned)
-            if self._runs == [("value", slice(0, self.width))]:
-                return xp.where(gaps, own.fills, owned)
-            owned = xp.where(gaps, xp.zeros_like(own.fills), owned)
-            parts = [_FUNCTIONS[kind](xp, owned[:, run], own.constants[run], own.table) for kind, run in self._runs]
-            return xp.where(gaps, own.fills, xp.concat([xp.astype(part, owned.dtype) for part in parts], axis=1))
+            parts = [function(owned[:, run]) for run, function in own.runs]
+            return xp.where(xp.isnan(owned), own.fills, xp.concat(parts, axis=1) if len(parts) > 1 else parts[0])
 
     @cached_method
     def _has_each_column_once(self, count: int) -> bool:

@@ -1,7 +1,7 @@
 """The data frames of each library, as tables.
 
 narwhals serves for all of them, but its wrappers cost more than predicting a row does. So pandas and polars are
-asked directly for whatever that needs.
+asked directly.
 """
 
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class Frame:
     def _wrapped(self) -> Any:
         return nw.from_native(self.native, eager_only=True)
 
-    @property
+    @cached_property
     def names(self) -> list[Any]:
         """The columns' names."""
         return list(self._wrapped.columns)
@@ -55,27 +55,18 @@ class Frame:
         if dtype == nw.Datetime and dtype.time_zone:
             in_utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
             return cells_of_vector(name, in_utc.to_numpy(), dtype.time_zone)
-        if dtype in (nw.Int128, nw.UInt128):  # which NumPy lacks
-            return cells_of_vector(name, np.array(series.to_list(), dtype=object))
         if dtype not in (nw.String, nw.Categorical, nw.Enum):
             return cells_of_vector(name, series.to_numpy())
-        items, positions = self._factorized(series)
-        if dtype == nw.String:
-            return cells_of_items(name, items, positions)
-        if dtype == nw.Enum:
-            return cells_of_items(name, items, positions, listed=list(dtype.categories), is_ordered=True)
-        return cells_of_items(name, items, positions, listed=items, is_ordered=nw.is_ordered_categorical(series))
-
-    def _factorized(self, series: Any) -> tuple[list[Any], np.ndarray]:
-        """The different cells of a column of text or levels, and each row's place among them, or −1 for a gap."""
         encoded = series.to_arrow().dictionary_encode()
-        return encoded.dictionary.to_pylist(), encoded.indices.cast("int64").fill_null(-1).to_numpy()
+        items, positions = encoded.dictionary.to_pylist(), encoded.indices.cast("int64").fill_null(-1).to_numpy()
+        listed = None if dtype == nw.String else items
+        return cells_of_items(name, items, positions, listed=listed, is_ordered=encoded.type.ordered)
 
 
 class PolarsFrame(Frame):
     """A frame of polars."""
 
-    @property
+    @cached_property
     def names(self) -> list[Any]:
         return self.native.columns
 
@@ -89,20 +80,33 @@ class PolarsFrame(Frame):
     def first_row(self) -> Sequence[Any]:
         return self.native.row(0)
 
-    def _factorized(self, series: Any) -> tuple[list[Any], np.ndarray]:
-        polars, native = nw.dependencies.get_polars(), series.to_native()
-        # With levels of its own, so that polars' shared list of them stays as it was.
-        levels = native.cast(polars.Categorical(polars.Categories.random()))
-        codes = levels.to_physical().cast(polars.Int64).fill_null(-1).to_numpy()
-        return levels.dtype.categories.to_series().to_list(), codes
+    def cells(self, position: int, rows: np.ndarray | None) -> Cells:
+        polars, series = nw.dependencies.get_polars(), self.native.to_series(position)
+        series, dtype = series if rows is None else series[rows], series.dtype
+        if isinstance(dtype, polars.String | polars.Categorical | polars.Enum):
+            # With a list of levels of its own, so that the one that polars shares stays as it was.
+            categories = polars.Categories.random()
+            levels = series.cast(polars.Categorical(categories))
+            items = categories.to_series().to_list()
+            positions = np.nan_to_num(levels.to_physical().to_numpy(), nan=-1).astype(np.int64)
+            if isinstance(dtype, polars.Enum):
+                return cells_of_items(series.name, items, positions, listed=list(dtype.categories), is_ordered=True)
+            return cells_of_items(series.name, items, positions, listed=None if dtype == polars.String else items)
+        if isinstance(dtype, polars.Int128 | polars.UInt128):  # which NumPy lacks
+            return cells_of_vector(series.name, np.array(series.to_list(), dtype=object))
+        if dtype.is_nested():
+            raise unreadable(series.name, "lists, dicts or the like")
+        return cells_of_vector(series.name, series.to_numpy(), getattr(dtype, "time_zone", None))
 
 
 class PandasFrame(Frame):
     """A frame of pandas."""
 
-    @property
+    @cached_property
     def names(self) -> list[Any]:
-        return self.native.columns.tolist()
+        names = self.native.columns.array
+        is_arrow = getattr(names.dtype, "storage", None) == "pyarrow"  # pandas would list those by way of NumPy
+        return names.__arrow_array__().to_pylist() if is_arrow else names.tolist()
 
     @cached_property
     def _arrays(self) -> list[Any]:
@@ -123,7 +127,7 @@ class PandasFrame(Frame):
         return [array[0] for array in self._arrays]
 
     def cells(self, position: int, rows: np.ndarray | None) -> Cells:
-        name, array = self.native.columns[position], self._arrays[position]
+        name, array = self.names[position], self._arrays[position]
         array, dtype = array if rows is None else array[rows], array.dtype
         if isinstance(dtype, np.dtype):
             return cells_of_vector(name, np.asarray(array))

@@ -12,18 +12,18 @@ MOST_INDICATORS = 30
 
 def category_of_text(name: Any, counts: Counter[str], more_to_come: bool) -> Column:
     """The category of a column of text, from the rows that each text has. Letter case makes no difference."""
-    merged: Counter[str] = Counter()
+    merged = counts.copy()
     commonest: dict[str, str] = {}
-    respelled = None
-    for text in sorted(counts, key=counts.__getitem__, reverse=True):
+    for text, times in counts.most_common():
         level = commonest.setdefault(text.casefold(), text)
-        merged[level] += counts[text]
         if level != text:
-            respelled = respelled or (text, level)
-    if respelled:
+            merged[level] += times
+            del merged[text]
+    if len(merged) < len(counts):
+        respelled = next(text for text in counts if text not in merged)
         warnings.warn(
-            f"Column {name!r} of X has levels that differ only in case, and {respelled[0]!r} is read as "
-            f"{respelled[1]!r}. To keep them apart, give the column a categorical dtype.",
+            f"Column {name!r} of X has levels that differ only in case, and {respelled!r} is read as "
+            f"{commonest[respelled.casefold()]!r}. To keep them apart, give the column a categorical dtype.",
             stacklevel=2,
         )
     return _category(name, _repeated(merged), merged, more_to_come)

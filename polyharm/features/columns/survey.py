@@ -10,14 +10,14 @@ import numpy as np
 from ...training.processes import Processes
 from .cells import Cells
 from .clock import zone_named
-from .column import ADVICE, KINDS, MOST_EXACT_DIGITS, NUMBER, Column
+from .column import KINDS, MOST_EXACT_DIGITS, NUMBER, Column
 from .levels import category_of_dtype, category_of_text, mostly_single
 from .table import Table
 from .text import CASTS, is_gap, moment_in, number_in
 
 # Text makes a good category if it has at most so many levels, or so many rows for each.
-_FEW_LEVELS, _ROWS_PER_LEVEL = 20, 10
-_MOST_CODES = 50
+_FEW_LEVELS, _ROWS_PER_LEVEL = 20, 5
+_MOST_CODES, _ROWS_PER_CODE = 50, 10
 _MOST_EXAMINED = 2000
 _DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d_]")
 
@@ -51,13 +51,13 @@ def _summary(cells: Cells, more_to_come: bool) -> _Summary:
     if cells.kind != "text" and cells.listed is None and not is_blank:
         return _Summary(cells.kind, Counter(), cells.zone)
     items, positions = cells.distinct()
-    counts: Counter[str] = Counter()
+    counts: dict[str, int] = {}
     for item, times in zip(items, np.bincount(positions, minlength=len(items)).tolist(), strict=True):
         if times:
             text = cells.spelled(item)
             counts[text] = counts.get(text, 0) + times
     listed = None if cells.listed is None else [cells.spelled(level) for level in cells.listed]
-    return _Summary("text", counts, listed=listed, is_ordered=cells.is_ordered)
+    return _Summary("text", Counter(counts), listed=listed, is_ordered=cells.is_ordered)
 
 
 def _column(name: Any, summaries: tuple[_Summary, ...], more_to_come: bool) -> Column:
@@ -103,7 +103,7 @@ def _are_serial_numbers(texts: list[str]) -> bool:
 
 
 def _may_be_codes(texts: list[str], counts: Counter[str]) -> bool:
-    are_few = 2 < len(texts) <= min(_MOST_CODES, counts.total() / _ROWS_PER_LEVEL)
+    are_few = 2 < len(texts) <= min(_MOST_CODES, counts.total() / _ROWS_PER_CODE)
     return are_few and all((number_in(text) or 0.0).is_integer() for text in texts)
 
 
@@ -125,15 +125,15 @@ def _object_to_quantities(name: Any, texts: list[str], counts: Counter[str], mor
     nearest = max(("number", "date", "duration"), key=lambda kind: sum(CASTS[kind](t) is not None for t in examined))
     misfit = next(text for text in texts if CASTS[nearest](text) is None)
     message = (
-        f"Column {name!r} of X has {len(texts)} different values, mostly with digits, but {misfit!r:.80} is no "
-        f"number or date that can be read without a guess. {ADVICE['number']} {ADVICE['date']} "
-        "If it holds labels or identifiers, give it a categorical dtype or drop it."
+        f"Column {name!r} of X has {len(texts)} different values, mostly with digits, such as {misfit!r:.80}. "
+        "If they are quantities, write them like -1234.5 or 2030-12-31 (pandas has decimal=, thousands= and "
+        "to_datetime). If they are labels or identifiers, give the column a categorical dtype, or drop it."
     )
     # Many different words among the numbers are no slips: the column holds tickets or part numbers.
     has_many_words = len(words) > max(_FEW_LEVELS, len(examined) / 10)
     if is_too_varied and lacks_letters and not has_many_words:
         raise ValueError(message)
-    warnings.warn(f"{message} It is taken as labels, of which only those that repeat are used.", stacklevel=2)
+    warnings.warn(f"{message} Until then, those that repeat are taken as labels.", stacklevel=2)
 
 
 def _storable_zone(name: Any, zone: str | None) -> str | None:
