@@ -23,8 +23,9 @@ def expanded(xp: Any, u: Array, warps: Array) -> Array:
     """u -> z."""
     is_straight, divisors = _divisors(xp, warps)
     exponent = warps * u
-    capped = _capped(xp, exponent, warps)
-    curved = xp.exp(capped) + (exponent - capped) * math.exp(_LARGEST_EXPONENT)
+    # Not exponent − capped, whose two huge slopes would swamp the true one in automatic differentiation.
+    beyond = xp.maximum(exponent - _LARGEST_EXPONENT, xp.zeros_like(warps))
+    curved = xp.exp(_capped(xp, exponent, warps)) + beyond * math.exp(_LARGEST_EXPONENT)
     return xp.where(is_straight, u, curved / divisors)
 
 
