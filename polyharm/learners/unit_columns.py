@@ -17,6 +17,8 @@ _HEAVY_TAILS = 15.0
 _UNIFORM_SPREAD = 0.58
 # With fewer different values, a column's bend could be tuned to fit them by chance.
 _LEAST_LEVELS_TO_BEND = 7
+# How far from the middle a median must lie, in half-ranges, besides what chance gives.
+_CLEARLY_CROWDED = 0.2
 _MOST_COLUMNS, _SCREENED_ROWS = 300, 4000
 # This close to 0, asinh is a straight line.
 _STRAIGHT_PART = 1e-6
@@ -33,6 +35,7 @@ class UnitColumns:
         live: The numbers of the columns that are used: those that vary, or the most useful of very many.
         squashed: (n,), which have outliers.
         bendable: (n,), which the spline's geometry may bend.
+        medians: (n,), in units of the reach, for columns that clearly crowd at one end, and otherwise 0.
     """
 
     robust: Scaling
@@ -41,6 +44,7 @@ class UnitColumns:
     live: np.ndarray
     squashed: np.ndarray
     bendable: np.ndarray
+    medians: np.ndarray
 
     @classmethod
     def of(cls, task: Task, X: Array, Y: Array) -> "UnitColumns":
@@ -55,17 +59,21 @@ class UnitColumns:
         live = (ranges > 0) & ~task.target_features
         if live.sum() > _MOST_COLUMNS:
             live &= _usefulness_ranks(robust, X, Y, live, backend) < _MOST_COLUMNS
-        # A design seldom has runs on the very edges of its box.
-        reach = np.where(live, ranges * (0.5 + 1 / n_rows), 1.0)
+        # A design that was drawn in a column's logarithm says that the logarithm is what acts.
+        middle = least / 2 + greatest / 2
+        medians = 2 * (np.median(quantiles, axis=0) - middle) / np.where(live, ranges, 1.0)
+        medians = np.where(live & (np.abs(medians) > _CLEARLY_CROWDED + 2 / n_rows**0.5), medians, 0.0)
+        # A design seldom has runs on the very edges of its box, but for an edge that they crowd at.
+        reach = np.where(live, ranges * (0.5 + (1 - np.abs(medians)) ** 2 / n_rows), 1.0)
         squashed = (farthest * robust.rate > _HEAVY_TAILS) | ~live
         n_levels = 1 + np.count_nonzero(np.diff(quantiles, axis=0), axis=0)
         bendable = ~squashed & (n_levels >= min(_LEAST_LEVELS_TO_BEND, n_rows))
-        return cls(robust, least / 2 + greatest / 2, reach, np.flatnonzero(live), squashed, bendable)
+        return cls(robust, middle, reach, np.flatnonzero(live), squashed, bendable, medians)
 
     @property
     def plain_geometry(self) -> Geometry:
         """Where learning starts."""
-        return Geometry.plain(len(self.live), bendable=self.bendable[self.live])
+        return Geometry.plain(len(self.live), self.bendable[self.live], self.medians[self.live])
 
     @property
     def linear(self) -> Scaling:

@@ -12,6 +12,8 @@ import numpy as np
 from ..data.target_scale import scaled_to
 from ..data.targets import RealTargets
 from ..learners.task import Task
+from ..splines.geometry import Geometry
+from ..splines.kernels import KERNELS, RadialKernel
 from ..splines.process import GaussianProcess
 from ..splines.selection import quick_setting
 from ..splines.tuning import Setting
@@ -19,6 +21,8 @@ from ..training.losses import Squared
 from .sketch import Sketch
 
 _MOST_POINTS, _LEAST_POINTS = 150, 10
+# Below this error a smoother kernel may do what a warp seems to be needed for.
+_SMOOTH = 0.02
 # A curve is judged by so many of its outputs.
 _MOST_OUTPUTS = 6
 # How far a pole may lie beyond the targets, in their range. It may also be at 0.
@@ -83,14 +87,17 @@ def _best_warp(sketch: Sketch, curve: np.ndarray, options: list[_Warp]) -> _Warp
         return options[0]
     trial = _Trial(sketch, rows, y[rows], [option._replace(poles=option.poles[judged]) for option in options])
 
-    straight = trial.tuned(0, None)
+    straight = trial.tuned(0, sketch.columns.plain_geometry, KERNELS["matern52"])
+    if straight.error < _SMOOTH:
+        smoother = trial.tuned(0, straight.setting.geometry, KERNELS["gaussian"])
+        straight = min(straight, smoother, key=lambda tuned: tuned.deviances[0])
     best = straight
     # The best warp under one setting asks for another setting, under which a third warp may be better still.
     for _ in range(2):
         choice = int(np.argmin(best.deviances))
         if choice in (0, best.choice):
             break
-        best = trial.tuned(choice, best.setting)
+        best = trial.tuned(choice, best.setting.geometry, best.setting.kernel)
     gain = straight.deviances[0] - best.deviances[best.choice]
     is_clear = gain > _EVIDENCE + len(rows) * (_EVIDENCE_PER_POINT + _EVIDENCE_PER_SQUARED_ERROR * best.error**2)
     # Over decades, errors in y's units are those of the few largest values. Any other warp must lower them.
@@ -125,10 +132,10 @@ class _Trial:
         sides = np.array([option.side for option in options])[:, None, None]
         self._log_slopes = np.mean(np.sum(-sides * warped - np.log(self._spreads), axis=1), axis=1)
 
-    def tuned(self, choice: int, start: Setting | None) -> _Tuned:
+    def tuned(self, choice: int, start: Geometry, kernel: RadialKernel) -> _Tuned:
         (n_options, count, n_outputs), values = self._values.shape, self._values[choice]
         data = self._sketch.observations(self._rows, values)
-        setting = quick_setting(data, self._sketch.columns.plain_geometry if start is None else start.geometry)
+        setting = quick_setting(data, start, kernel)
         process = GaussianProcess(data, setting, self._rows)
 
         side_by_side = self._values.transpose(1, 0, 2).reshape(1, count, -1)

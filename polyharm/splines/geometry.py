@@ -10,6 +10,8 @@ from ..backends import Array, Backend
 _MOST_TILT = 0.98
 #: A bend is never exactly straight, which would divide by zero.
 _LEAST_TILT = 1e-3
+#: The share of a full bend that learning may start from. Any nearer, it would find no slope to come back by.
+_MOST_USUAL_BEND = 0.99
 #: Near its pole, the logarithm turns into a line of finite slope.
 POLE_WIDTH = 0.02
 
@@ -26,19 +28,23 @@ class Geometry:
         bends: (n,), of any size, with 0 for straight.
         shear: (n, n), with a zero diagonal. It lets the function vary along other directions than the axes.
         bendable: (n,), the columns that are bent at all.
+        usual_bends: (n,), where learning starts, and what the prior draws the bends to.
     """
 
     log_metric: np.ndarray
     bends: np.ndarray
     shear: np.ndarray
     bendable: np.ndarray
+    usual_bends: np.ndarray
 
     @classmethod
-    def plain(cls, n_columns: int, bendable: np.ndarray | None = None) -> "Geometry":
-        """Equal, straight columns, in which the points are about 1 apart."""
+    def plain(cls, n_columns: int, bendable: np.ndarray | None = None, medians: np.ndarray | float = 0.0) -> "Geometry":
+        """Equal columns, in which the points are about 1 apart. Bends take the points' `medians` to the middle."""
         bendable = np.zeros(n_columns, dtype=bool) if bendable is None else bendable
         log_metric = np.full(n_columns, -0.5 * np.log(n_columns))
-        return cls(log_metric, np.zeros(n_columns), np.zeros((n_columns, n_columns)), bendable)
+        tilts = bendable * -2 * medians / (1 + medians**2)
+        bends = np.arctanh(np.clip(tilts / _MOST_TILT, -_MOST_USUAL_BEND, _MOST_USUAL_BEND))
+        return cls(log_metric, bends, np.zeros((n_columns, n_columns)), bendable, bends)
 
     @property
     def metric(self) -> np.ndarray:
@@ -89,4 +95,4 @@ class Geometry:
             by_bent = by_positions @ backend.asarray(self.matrix.T, "float64")
             by_bends = backend.to_host(xp.sum(by_bent * by_tilts, axis=0)) * _MOST_TILT / np.cosh(self.bends) ** 2
         by_log_metric = np.sum(by_matrix * self.matrix, axis=1)
-        return Geometry(by_log_metric, by_bends, self.metric[:, None] * by_matrix, self.bendable)
+        return replace(self, log_metric=by_log_metric, bends=by_bends, shear=self.metric[:, None] * by_matrix)

@@ -41,9 +41,9 @@ def first_setting(
     return _tuned(_few(data, effort), start, Free(), _WIDE_ZOOMS)
 
 
-def quick_setting(data: Observations, geometry: Geometry) -> Setting:
+def quick_setting(data: Observations, geometry: Geometry, kernel: RadialKernel) -> Setting:
     """A setting that is good enough to compare values by."""
-    start = Setting(SEARCHED_KERNELS[0], SEARCHED_KERNELS[0].default_degree, geometry, _FIRST_SMOOTHING)
+    start = Setting(kernel, kernel.default_degree, geometry, _FIRST_SMOOTHING)
     return _tuned(data, start, Free(), _WIDE_ZOOMS[:3], _QUICK_EVALUATIONS)
 
 

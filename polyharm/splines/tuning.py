@@ -95,15 +95,14 @@ def _prior(setting: Setting) -> tuple[float, Geometry]:
     """The priors' cost, and its gradient by the geometry."""
     geometry = setting.geometry
     unequal = geometry.log_metric - geometry.log_metric.mean()
-    cost = _UNEQUAL_METRIC * unequal @ unequal + _BEND * geometry.bends @ geometry.bends
+    unusual = geometry.bends - geometry.usual_bends
+    cost = _UNEQUAL_METRIC * unequal @ unequal + _BEND * unusual @ unusual
     cost += _SHEAR * np.sum(geometry.shear**2)
     by_log_metric = 2 * _UNEQUAL_METRIC * unequal
     if setting.kernel.least_degree < 0:  # a polyharmonic kernel has no scale
         cost += _LARGE_METRIC * np.sum(np.log1p(geometry.metric**2) ** 2)
         by_log_metric += 4 * _LARGE_METRIC * np.log1p(geometry.metric**2) / (1 + geometry.metric**-2)
-    return float(cost), Geometry(
-        by_log_metric, 2 * _BEND * geometry.bends, 2 * _SHEAR * geometry.shear, geometry.bendable
-    )
+    return float(cost), replace(geometry, log_metric=by_log_metric, bends=2 * _BEND * unusual, shear=2 * _SHEAR * geometry.shear)
 
 
 class _Parameters:
@@ -128,7 +127,7 @@ class _Parameters:
         numbers, old = self._all.copy(), self._start.geometry
         numbers[self._free] = vector
         n = len(old.log_metric)
-        geometry = Geometry(numbers[:n], numbers[n : 2 * n], numbers[2 * n : -1].reshape(n, n), old.bendable)
+        geometry = replace(old, log_metric=numbers[:n], bends=numbers[n : 2 * n], shear=numbers[2 * n : -1].reshape(n, n))
         smoothing = math.exp(numbers[-1]) if self._free[-1] else self._start.smoothing
         return replace(self._start, geometry=geometry, smoothing=smoothing)
 

@@ -3,6 +3,7 @@
 They win on ridges, fronts and kinks, and are costly. So they train in legs, and each leg must earn the next.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -31,10 +32,13 @@ NAME = "converged"
 _MOST_OUTPUTS = 14
 # In the targets' spreads: below this error there is nothing to gain, and above this noise they would only fit it.
 _SETTLED, _MOST_NOISE = 6e-5, 0.25
+# On this many rows a cascade beats no spline. The error that it may beat falls with the cube of their number.
+_ROWS_TO_RIVAL_A_SPLINE = 43
 _FIRST_PROMISE = 0.9
 _PATIENCE = 25
-# On the same rows, the steps to come may gain so many times what the last third of the steps so far did.
-_LIKE_THIRDS_TO_COME = 6
+# On the same rows, the steps to come may gain so many times what the last third of the steps so far did, and so
+# many times what the last leg gained the model that they are part of.
+_LIKE_THIRDS_TO_COME, _LIKE_LEGS_TO_COME = 6, 2
 _LEAST_GAIN = 1.03
 
 
@@ -112,20 +116,23 @@ class Converged(Learner):
         problems: One for each part that has anything to gain. There are none before the first leg.
         results: For each problem, its members' runs so far.
         position: The number of legs so far.
+        errors_before: The least errors of its candidates before the last leg.
     """
 
     problems: Sequence[_Problem] = ()
     results: Sequence[Sequence[Result]] = ()
     position: int = 0
+    errors_before: np.ndarray | float = math.inf
 
     def promise(self, brief: Brief) -> float:
         if not self.problems:
             return _FIRST_PROMISE if _hopeful_parts(brief) else NEVER
-        lag = min(brief.lag_of(name) for name in brief.errors if name.startswith(NAME))
+        lag = float(np.min(_own_errors(brief) / brief.least_errors))
         legs = self.problems[0].plan.legs
         reach = legs[self.position - 1].reach
         if legs[min(self.position, len(legs) - 1)].rows == legs[self.position - 1].rows:
             reach = max(reach, min(map(_recent_progress, self.results)) ** _LIKE_THIRDS_TO_COME)
+            reach = max(reach, float(np.min(_own_errors(brief) / self.errors_before)) ** _LIKE_LEGS_TO_COME)
         return lag * reach * _LEAST_GAIN
 
     def learn(self, brief: Brief) -> Outcome:
@@ -139,7 +146,7 @@ class Converged(Learner):
                 jobs.append(partial(_leg_if_any, problem, config, member, self.position, before))
         finished = iter(run_jobs(task, jobs))
         results = [[next(finished) for _ in range(problem.plan.members)] for problem in problems]
-        sequel = Converged(problems, results, self.position + 1)
+        sequel = Converged(problems, results, self.position + 1, _own_errors(brief))
         has_more = sequel.position < len(problems[0].plan.legs)
         return Outcome([sequel._candidate(brief)], [sequel] if has_more else [])
 
@@ -161,6 +168,12 @@ class Converged(Learner):
         plan = self.problems[0].plan
         settings = {"hidden_widths": plan.hidden_widths, "members": plan.members}
         return Candidate(NAME, mean_of(None), predictions[rows.held], versions, settings, self.results[0][0].history)
+
+
+def _own_errors(brief: Brief) -> np.ndarray:
+    """For each part, the least error of these cascades, alone or with another learner on top."""
+    own = [errors for name, errors in brief.errors.items() if name.startswith(NAME)]
+    return np.min([np.full(len(brief.task.parts), math.inf), *own], axis=0)
 
 
 def _recent_progress(results: Sequence[Result]) -> float:
@@ -185,7 +198,11 @@ def _hopeful_parts(brief: Brief) -> list[int]:
     errors = brief.least_errors
     noise = errors if brief.findings is None else np.minimum(brief.findings.noise, errors)
     is_clean = noise < _MOST_NOISE * min(1.0, brief.task.config.effort) if brief.task.gradients is None else True
-    return np.flatnonzero(is_clean & (errors > _SETTLED)).tolist()
+    settled = _SETTLED
+    if brief.findings is not None and brief.task.gradients is None:
+        work = brief.training_sets.rows.n_learnable * brief.task.config.effort ** (1 / 3)
+        settled = max(settled, (_ROWS_TO_RIVAL_A_SPLINE / work) ** 3)
+    return np.flatnonzero(is_clean & (errors > settled)).tolist()
 
 
 def _problem(brief: Brief, number: int) -> _Problem:
