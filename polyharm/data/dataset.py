@@ -166,8 +166,13 @@ class Dataset:
         return np.min(self.processes.gather(least), axis=0), np.max(self.processes.gather(greatest), axis=0)
 
     def known(self, n_outputs: int) -> np.ndarray:
-        """A mask (rows in use, n_outputs) on the host of the targets that are the user's own."""
-        return np.ones((len(self), n_outputs), dtype=bool) if self.unknown is None else ~self.take(self.unknown)
+        """A mask (rows in use, n_outputs) on the host of the encoded targets that are the user's own.
+
+        Components of y, which are fewer than its columns, count as such, since they rest mostly on known values.
+        """
+        if self.unknown is None or n_outputs < self.unknown.shape[1]:
+            return np.ones((len(self), n_outputs), dtype=bool)
+        return ~self.take(self.unknown)
 
     def ranges(self) -> np.ndarray:
         """Each column's range over the rows in use, or 0 if it is constant but for rounding."""

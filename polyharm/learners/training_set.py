@@ -15,6 +15,7 @@ from .unit_columns import UnitColumns
 
 # A row's smoothing is divided by its weight, and must stay within what one system can hold.
 _LEAST_WEIGHT = 1e-8
+_LEAST_WHOLE = 0.7
 # The usual set has up to so many rows besides the held-out ones, and fewer if they would hold so many numbers.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_NUMBERS = 40_000, 4000, 2**22
 
@@ -29,6 +30,7 @@ class TrainingSet:
         slopes: (k, m, n), the known derivatives of Y by X, with NaN for the others; or None.
         weights: (k,), of mean 1. This and the rest are on the host.
         known: (k, m), which of Y were given, and not filled in.
+        is_whole: (k,), which rows have nothing that was filled in.
         groups: (k,). Rows of one group must not predict each other.
         clusters: (k,). Rows of one cluster lie far closer to each other than a query will to them.
         folds: (k,), the fold that holds each row out, or `NEVER`.
@@ -41,6 +43,7 @@ class TrainingSet:
     slopes: Array | None
     weights: np.ndarray
     known: np.ndarray
+    is_whole: np.ndarray
     groups: np.ndarray
     clusters: np.ndarray
     folds: np.ndarray
@@ -71,6 +74,7 @@ class TrainingSet:
             slopes,
             np.maximum(weights / weights.mean(), _LEAST_WEIGHT),
             data.subset(positions).known(task.n_outputs),
+            data.subset(positions).known(data.y.shape[1]).all(axis=1),
             folds.groups[positions],
             positions if folds.clusters is None else folds.clusters.numbers[positions],
             folds.fold_of_row[positions],
@@ -88,6 +92,7 @@ class TrainingSet:
             Y=xp.concat([self.Y, Y]),
             weights=np.r_[self.weights, np.maximum(given.host_weights(), _LEAST_WEIGHT)],
             known=np.r_[self.known, given.known(self.n_outputs)],
+            is_whole=np.r_[self.is_whole, np.ones(count, dtype=bool)],
             groups=np.r_[self.groups, self.groups.max() + 1 + np.arange(count)],
             clusters=np.r_[self.clusters, self.clusters.max() + 1 + np.arange(count)],
             folds=np.r_[self.folds, np.zeros(count, dtype=self.folds.dtype)],
@@ -114,6 +119,11 @@ class TrainingSet:
         """The rows to learn from and those to hold out, for one of `n_turns` models that share the folds out."""
         is_held = (self.folds != NEVER) & (self.folds % n_turns == turn)
         return np.flatnonzero(~is_held[: self.n_learnable]), np.flatnonzero(is_held)
+
+    def teachers(self, chosen: np.ndarray) -> np.ndarray:
+        """Those of some rows to learn a setting from. A curve that breaks off is seldom like the others."""
+        whole = chosen[self.is_whole[chosen]]
+        return whole if len(whole) >= _LEAST_WHOLE * len(chosen) else chosen
 
     def of_part(self, part: slice) -> "TrainingSet":
         """The same rows with some of their outputs."""

@@ -43,9 +43,7 @@ def with_components(task: Task) -> Task:
     gradients = task.gradients
     if gradients is not None:
         gradients = mix_outputs(backend.xp, backend.asarray(gradients, "float64"), targets.projection(backend))
-    # Every component of a row with a filled value rests mostly on known ones.
-    task = replace(task, data=replace(task.data, unknown=None), gradients=gradients)
-    return task.with_targets(targets)
+    return replace(task, gradients=gradients).with_targets(targets)
 
 
 def _has_gradients_for_only_some_targets(task: Task) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import gmean
 
 from ..data.splits import Folds
 from ..errors import TrainingInterrupted
@@ -25,6 +26,8 @@ _log = logging.getLogger("polyharm")
 _FAILURES = (ArithmeticError, np.linalg.LinAlgError, MemoryError)
 # A candidate with over this many times the least error can add nothing to a blend.
 _NEAR = 2.0
+# A model through the rows may have this share of the least error of any, and of that of a plane with noise.
+_PRICE_OF_EXACTNESS, _GAIN_ON_A_PLANE = 1.12, 0.8
 
 
 class Selection(NamedTuple):
@@ -88,11 +91,20 @@ class _Selector:
         """The best mean of the candidates so far."""
         brief, candidates = self._brief, list(self._candidates.values())
         findings = brief.findings
-        is_exact = findings is not None and findings.is_exact
-        if is_exact:
-            candidates = self._through_the_rows(candidates)
+        is_exact = False
+        if findings is not None and findings.is_exact:
+            exact = self._through_the_rows(candidates)
+            # A poor fit can't tell noise from detail, so the held-out rows must bear the exactness out.
+            planes, error = [one for one in candidates if one.name == "linear"], self._least_error(exact)
+            is_exact = error <= _PRICE_OF_EXACTNESS * self._least_error(candidates)
+            is_exact &= error <= _GAIN_ON_A_PLANE * self._least_error(planes)
+            candidates, findings = exact if is_exact else candidates, findings._replace(is_exact=is_exact)
         model = blend(candidates, brief.task, brief.folds, is_exact=is_exact)
-        return replace(model, findings=findings, settings=self._settings_of(findings) | model.settings)
+        return replace(model, findings=findings, settings=self._settings_of(brief.findings) | model.settings)
+
+    def _least_error(self, candidates: list[Candidate]) -> float:
+        task, folds = self._brief.task, self._brief.folds
+        return min((gmean(relative_errors(task, folds, one.held_out)) for one in candidates), default=np.inf)
 
     def _through_the_rows(self, candidates: list[Candidate]) -> list[Candidate]:
         """The candidates, each with a spline on top if it has none. Any other would make the blend miss exact rows."""

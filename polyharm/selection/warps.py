@@ -21,8 +21,8 @@ from ..training.losses import Squared
 from .sketch import Sketch
 
 _MOST_POINTS, _LEAST_POINTS = 150, 10
-# Below this error a smoother kernel may do what a warp seems to be needed for.
-_SMOOTH = 0.02
+# Below this error a smoother kernel may do what a warp seems to be needed for, and below this, none is.
+_SMOOTH, _SETTLED = 0.02, 1e-4
 # A curve is judged by so many of its outputs.
 _MOST_OUTPUTS = 6
 # How far a pole may lie beyond the targets, in their range. It may also be at 0.
@@ -37,6 +37,10 @@ class _Warp(NamedTuple):
 
     side: float
     poles: np.ndarray
+
+    @property
+    def is_logarithm(self) -> bool:
+        return self.side != 0 and not self.poles.any()
 
     def of(self, y: np.ndarray) -> np.ndarray:
         return self.side * np.log(self.side * (y - self.poles)) if self.side else y
@@ -91,18 +95,22 @@ def _best_warp(sketch: Sketch, curve: np.ndarray, options: list[_Warp]) -> _Warp
     if straight.error < _SMOOTH:
         smoother = trial.tuned(0, straight.setting.geometry, KERNELS["gaussian"])
         straight = min(straight, smoother, key=lambda tuned: tuned.deviances[0])
-    best = straight
-    # The best warp under one setting asks for another setting, under which a third warp may be better still.
-    for _ in range(2):
-        choice = int(np.argmin(best.deviances))
-        if choice in (0, best.choice):
-            break
+    if straight.error < _SETTLED:
+        return options[0]
+    # A setting favours the warp that it was tuned to, so the search also starts from the logarithm.
+    logarithms = [choice for choice, option in enumerate(options) if option.is_logarithm]
+    ends = [trial.tuned(choice, sketch.columns.plain_geometry, straight.setting.kernel) for choice in logarithms]
+    best = min([straight, *ends], key=lambda tuned: tuned.deviances[tuned.choice])
+    # The best warp under one setting asks for another setting.
+    choice = int(np.argmin(best.deviances))
+    if choice not in (0, best.choice):
         best = trial.tuned(choice, best.setting.geometry, best.setting.kernel)
     gain = straight.deviances[0] - best.deviances[best.choice]
     is_clear = gain > _EVIDENCE + len(rows) * (_EVIDENCE_PER_POINT + _EVIDENCE_PER_SQUARED_ERROR * best.error**2)
     # Over decades, errors in y's units are those of the few largest values. Any other warp must lower them.
-    is_logarithm = not options[best.choice].poles.any()
-    return options[best.choice if is_clear and (is_logarithm or best.own_error < straight.own_error) else 0]
+    is_harmless = best.own_error < straight.own_error
+    is_harmless |= options[best.choice].is_logarithm and straight.error > _SMOOTH
+    return options[best.choice if is_clear and is_harmless else 0]
 
 
 class _Tuned(NamedTuple):

@@ -35,6 +35,12 @@ class GaussianProcess:
         energy = float(self._backend.xp.sum(self.system.solve(values).radial * values))
         return abs(energy) / (max(self.data.size - 1, 1) * values.shape[2]) + 1e-100
 
+    @property
+    def misfit(self) -> float:
+        """The root mean square distance of the data's own values from the posterior mean."""
+        misses = self._on_host(self.system.smoothing * self.system.solve(self.data.values).radial)
+        return float(np.sqrt(np.mean(np.sum(misses**2, axis=1))))
+
     def spline(self, values: Array) -> ExactSpline:
         """The posterior mean, as a function of positions in the geometry."""
         backend, setting, system = self._backend, self.setting, self.system

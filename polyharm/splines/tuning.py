@@ -102,7 +102,9 @@ def _prior(setting: Setting) -> tuple[float, Geometry]:
     if setting.kernel.least_degree < 0:  # a polyharmonic kernel has no scale
         cost += _LARGE_METRIC * np.sum(np.log1p(geometry.metric**2) ** 2)
         by_log_metric += 4 * _LARGE_METRIC * np.log1p(geometry.metric**2) / (1 + geometry.metric**-2)
-    return float(cost), replace(geometry, log_metric=by_log_metric, bends=2 * _BEND * unusual, shear=2 * _SHEAR * geometry.shear)
+    return float(cost), replace(
+        geometry, log_metric=by_log_metric, bends=2 * _BEND * unusual, shear=2 * _SHEAR * geometry.shear
+    )
 
 
 class _Parameters:
@@ -127,7 +129,9 @@ class _Parameters:
         numbers, old = self._all.copy(), self._start.geometry
         numbers[self._free] = vector
         n = len(old.log_metric)
-        geometry = replace(old, log_metric=numbers[:n], bends=numbers[n : 2 * n], shear=numbers[2 * n : -1].reshape(n, n))
+        geometry = replace(
+            old, log_metric=numbers[:n], bends=numbers[n : 2 * n], shear=numbers[2 * n : -1].reshape(n, n)
+        )
         smoothing = math.exp(numbers[-1]) if self._free[-1] else self._start.smoothing
         return replace(self._start, geometry=geometry, smoothing=smoothing)
 

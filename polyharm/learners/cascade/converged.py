@@ -35,6 +35,8 @@ _SETTLED, _MOST_NOISE = 6e-5, 0.25
 # On this many rows a cascade beats no spline. The error that it may beat falls with the cube of their number.
 _ROWS_TO_RIVAL_A_SPLINE = 43
 _FIRST_PROMISE = 0.9
+# With more noise than this, most of the error will stay.
+_SLIGHT_NOISE, _REACH_UNDER_NOISE = 0.12, 0.8
 _PATIENCE = 25
 # On the same rows, the steps to come may gain so many times what the last third of the steps so far did, and so
 # many times what the last leg gained the model that they are part of.
@@ -127,12 +129,16 @@ class Converged(Learner):
     def promise(self, brief: Brief) -> float:
         if not self.problems:
             return _FIRST_PROMISE if _hopeful_parts(brief) else NEVER
+        if NAME not in brief.errors:  # they diverged
+            return NEVER
         lag = float(np.min(_own_errors(brief) / brief.least_errors))
         legs = self.problems[0].plan.legs
         reach = legs[self.position - 1].reach
         if legs[min(self.position, len(legs) - 1)].rows == legs[self.position - 1].rows:
             reach = max(reach, min(map(_recent_progress, self.results)) ** _LIKE_THIRDS_TO_COME)
             reach = max(reach, float(np.min(_own_errors(brief) / self.errors_before)) ** _LIKE_LEGS_TO_COME)
+        if _noise(brief).min() > _SLIGHT_NOISE:
+            return brief.lag_of(NAME) * max(reach, _REACH_UNDER_NOISE) * _LEAST_GAIN
         return lag * reach * _LEAST_GAIN
 
     def learn(self, brief: Brief) -> Outcome:
@@ -192,12 +198,18 @@ def _leg_if_any(problem: _Problem, config: Config, member: int, position: int, b
     return problem.leg(config, member, position, before)
 
 
+def _noise(brief: Brief) -> np.ndarray:
+    errors = brief.least_errors
+    return errors if brief.findings is None else np.minimum(brief.findings.noise, errors)
+
+
 def _hopeful_parts(brief: Brief) -> list[int]:
     if brief.leader is None or not len(brief.training_sets.columns.live):
         return []
     errors = brief.least_errors
-    noise = errors if brief.findings is None else np.minimum(brief.findings.noise, errors)
-    is_clean = noise < _MOST_NOISE * min(1.0, brief.task.config.effort) if brief.task.gradients is None else True
+    is_clean = (
+        _noise(brief) < _MOST_NOISE * min(1.0, brief.task.config.effort) if brief.task.gradients is None else True
+    )
     settled = _SETTLED
     if brief.findings is not None and brief.task.gradients is None:
         work = brief.training_sets.rows.n_learnable * brief.task.config.effort ** (1 / 3)

@@ -77,6 +77,7 @@ def _extended(plain: Kriging, model: Kriging, steps: _Steps) -> TrainingSet:
         None,
         runs.weights[parents],
         runs.known[parents],
+        runs.is_whole[parents],
         runs.groups[parents],  # so a run is left out together with its slopes
         runs.clusters[parents],
         runs.folds[parents],

@@ -21,6 +21,8 @@ from .trend import fit_trend
 
 # With fewer points than this for each learned number, a setting has partly memorised them.
 _POINTS_PER_NUMBER, _MOST_RETUNED_POINTS, _RETUNING_EVALUATIONS = 20, 900, 15
+# With more numbers than this for each point, a setting can take noise for a function.
+_MOST_NUMBERS_PER_POINT = 0.5
 # A trend makes extrapolation better, so it stays unless it raises the held-out error by more than this factor.
 _TREND_MARGIN = 1.05
 _NEGLIGIBLE_NOISE, _POOR_FIT = 0.3, 0.25
@@ -70,12 +72,12 @@ class Kriging:
         if not self.is_final or not may_have_memorised or len(self.points) > _MOST_RETUNED_POINTS:
             return [self.process] * rows.n_folds
         free, processes = Free(sheared=np.asarray(geometry.shear.any(axis=0))), []
-        # With a poor fit or few clusters, much of the setting may be chance, which a start from it would keep.
+        # With a poor fit, few rows or few clusters, much of the setting may be chance, which a start from it would keep.
         residuals = self.process.left_out_residuals(self.process.data.values[0, ...])
         is_poor = np.sqrt(np.mean(np.sum(residuals**2, axis=1))) > _POOR_FIT * rows.spread
-        starts_afresh = is_poor or 2 * self._n_independent < len(self.points)
+        starts_afresh = is_poor or self._can_fit_anything or 2 * self._n_independent < len(self.points)
         for fold in range(rows.n_folds):
-            data = observations(rows, self.columns, self.points[rows.folds[self.points] != fold])
+            data = observations(rows, self.columns, rows.teachers(self.points[rows.folds[self.points] != fold]))
             if starts_afresh:
                 setting = first_setting(data, self.columns.plain_geometry, 1.0, self.setting.kernel)
             else:
@@ -86,6 +88,16 @@ class Kriging:
     @cached_property
     def _n_independent(self) -> int:
         return len(np.unique(self.rows.clusters[self.points]))
+
+    @property
+    def _numbers_per_point(self) -> float:
+        """How freely the setting could be bent to the points."""
+        geometry = self.setting.geometry
+        return (len(geometry.log_metric) + geometry.bendable.sum()) / self._n_independent
+
+    @property
+    def _can_fit_anything(self) -> bool:
+        return self._numbers_per_point > _MOST_NUMBERS_PER_POINT
 
     @property
     def has_all_rows(self) -> bool:
@@ -129,7 +141,9 @@ class Kriging:
             held = np.flatnonzero(rows.folds == fold)
             predictions[held] = self._held_out(self._processes_of_folds[fold], targets - version, held)
         settings = {"kernel": self.setting.kernel.name, "smoothing": self.setting.smoothing}
-        return Candidate("spline", (self.term_of(targets - base),), predictions[rows.held], settings=settings)
+        optimism = self._numbers_per_point if self._can_fit_anything else 0.0
+        terms = (self.term_of(targets - base),)
+        return Candidate("spline", terms, predictions[rows.held], settings=settings, optimism=optimism)
 
     @cached_property
     def candidate(self) -> Candidate:
@@ -166,10 +180,14 @@ class Kriging:
         """The candidate's held-out error, over the targets' spread."""
         return self._error_of(self.candidate)
 
-    @property
+    @cached_property
     def noise(self) -> float:
         """The likeliest noise, over the targets' spread."""
-        return (self.rows.n_outputs * self.process.amplitude * self.setting.smoothing) ** 0.5 / self.rows.spread
+        if self._can_fit_anything:
+            return self.error
+        likeliest = (self.rows.n_outputs * self.process.amplitude * self.setting.smoothing) ** 0.5
+        # Under a very flat kernel, the little smoothing that float64 needs is enough to pass noise by.
+        return max(likeliest, self.process.misfit) / self.rows.spread
 
     @property
     def is_exact(self) -> bool:

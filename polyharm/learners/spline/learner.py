@@ -18,9 +18,9 @@ from .search import Search, hint_of
 _FIRST_POINTS, _USUAL_POINTS, _MOST_POINTS = 900, 4000, 9000
 # A spline's fit holds about so many matrices of points × points float64 numbers.
 _MATRICES = 5
-# The whole search can gain much where this little of the error is noise, or the error is this small.
-_SLIGHT_NOISE, _SMALL_ERROR = 0.7, 0.05
-_CLEAN_PROMISE, _NOISY_PROMISE = 0.1, 0.85
+# With less noise than this, over the targets' spread, the right kernel can gain many times.
+_SLIGHT_NOISE, _CLEAN_PROMISE = 0.05, 0.1
+_REACH_OF_ALL_ROWS = 0.85
 # A second setting, for the places between clusters, needs so many of them, and at most this share of the rows.
 _LEAST_CLUSTERS, _MOST_CLUSTER_SHARE = 20, 0.7
 
@@ -67,13 +67,17 @@ class _WholeSearch(Learner):
     first: Sequence[Kriging]
 
     def promise(self, brief: Brief) -> float:
-        is_cheap = self.first[0].has_all_rows
-        is_clean = any(one.noise < _SLIGHT_NOISE * one.error or one.error < _SMALL_ERROR for one in self.first)
         if brief.task.gradients is not None:
             return ALWAYS
-        if is_cheap or is_clean:
-            return _CLEAN_PROMISE * brief.lag_of(self.name)
-        return _NOISY_PROMISE * brief.lag_of(self.name)
+        first, lag = self.first[0], brief.lag_of(self.name)
+        if first.has_all_rows or min(one.noise for one in self.first) < _SLIGHT_NOISE:
+            return _CLEAN_PROMISE * lag
+        # More points lower what is not noise. Only with all the rows may the noise turn out to be detail.
+        n_rows = first.rows.n_learnable
+        n_points = min(n_rows, most_points(brief.task))
+        noise_share = min(min(1.0, one.noise / (one.error + 1e-300)) for one in self.first) ** 2
+        reach = (noise_share + (1 - noise_share) * len(first.points) / n_points) ** 0.5
+        return lag * reach * (_REACH_OF_ALL_ROWS if n_points == n_rows else 1.0)
 
     def learn(self, brief: Brief) -> Outcome:
         task, n_points = brief.task, most_points(brief.task)
@@ -111,7 +115,9 @@ def joined(name: str, of_parts: Sequence[Candidate], task: Task) -> Candidate:
     """One candidate from one for each part."""
     pairs = zip(of_parts, task.parts, strict=True)
     terms = tuple(term for one, part in pairs for term in placed(one.terms, part, task.n_outputs))
-    return Candidate(name, terms, np.hstack([one.held_out for one in of_parts]), settings=of_parts[0].settings)
+    return replace(
+        of_parts[0], name=name, terms=terms, held_out=np.hstack([one.held_out for one in of_parts]), versions=()
+    )
 
 
 def _candidate(name: str, krigings: Sequence[Kriging], task: Task) -> Candidate:
