@@ -42,14 +42,17 @@ class Clusters(NamedTuple):
     keys: RowKeys
 
     @classmethod
-    def of(cls, data: Dataset, columns: Columns, keys: RowKeys) -> "Clusters | None":
-        """The clusters in the columns that are numbers, if there are any."""
+    def of(cls, data: Dataset, columns: Columns, keys: RowKeys, only_copies: bool = False) -> "Clusters | None":
+        """The clusters in the columns that are numbers, if there are any. Finding `only_copies` is much quicker."""
         if data.processes.size > 1 or len(data) * columns.width > _MOST_NUMBERS:
             return None
         points = _unit_points(data, columns)
         if not points.shape[1]:
             return None
-        numbers = _with_whole_sweeps(points, query_like_groups(points))
+        if only_copies:
+            _, numbers = group_rows(np.round(points / _NEGLIGIBLE_EXTENT))
+        else:
+            numbers = _with_whole_sweeps(points, query_like_groups(points))
         sizes = np.bincount(numbers)
         if np.mean(sizes[numbers] > 1) < _LEAST_CLUSTERED:
             return None

@@ -33,11 +33,13 @@ def folds_for(task: Task) -> Folds:
     if task.config.validation_fraction is None:
         share = min(share, 1 / n_folds)
     n_folds = min(n_folds, int(1 / share + 1e-9)) if share else 1
-    clusters = None
-    if task.targets.classes is None and not task.keys.labelled:
-        clusters = Clusters.of(task.data, task.columns, task.keys)
+    has_classes = task.targets.classes is not None
+    clusters = None if task.keys.labelled else Clusters.of(task.data, task.columns, task.keys, only_copies=has_classes)
     if clusters is None:
         return Folds.of(task.data, task.keys, n_folds, share * n_folds)
+    if has_classes:  # a classifier's new rows are like its old ones, so only copies stay together
+        group = np.where(clusters.is_copy, clusters.keys.group, task.keys.group)
+        return Folds.of(task.data, task.keys._replace(group=group), n_folds, share * n_folds)
     return Folds.of(task.data, clusters.keys, n_folds, share * n_folds, clusters=clusters)
 
 

@@ -26,7 +26,7 @@ def test_poisson_finds_small_means_as_well_as_large_and_its_deviation_follows_th
 
 def test_poisson_derivatives_match_finite_differences(counter, backend, tmp_path):
     ph.save(counter, tmp_path / "model")
-    model, rows = ph.load(tmp_path / "model", backend), X[:5]
+    model, rows = ph.load(tmp_path / "model", backend), X[-5:]  # a training row may be a kernel's centre
 
     def differences(function):
         return np.stack([(function(rows + step) - function(rows - step)) / 2e-5 for step in 1e-5 * np.eye(2)], axis=-1)

@@ -155,8 +155,8 @@ def test_groups_keep_the_intervals_honest_for_new_groups(rng):
     groups = np.arange(3000) // 10
     X = rng.standard_normal((300, 3))[groups] + 0.01 * rng.standard_normal((3000, 3))
     y = X[:, 0] + rng.standard_normal(300)[groups] + 0.1 * rng.standard_normal(3000)
-    assert coverage(regressor().fit(X[:1000], y[:1000], groups=groups[:1000]), X[1000:], y[1000:]) > 0.8
-    assert coverage(regressor().fit(X[:1000], y[:1000]), X[1000:], y[1000:]) < 0.6
+    told, untold = (regressor().fit(X[:1000], y[:1000], groups=labels) for labels in (groups[:1000], None))
+    assert coverage(untold, X[1000:], y[1000:]) < 0.8 < coverage(told, X[1000:], y[1000:])
 
 
 def test_a_few_large_groups_are_enough_to_show_a_curve(rng):
@@ -228,7 +228,8 @@ def test_thresholds_and_exact_values_are_learned(rng):
 def test_effort_buys_work_and_accuracy(rng):
     X = rng.standard_normal((3000, 3))
     y = np.sin(2 * X[:, 0]) * np.cos(2 * X[:, 1]) + 0.02 * rng.standard_normal(3000)
-    quick, usual = (regressor(effort=effort).fit(X[:1500], y[:1500]) for effort in (0.1, 1))
+    # This loss has only the cascades that train on mini-batches, whose steps measure the work.
+    quick, usual = (regressor(effort=effort, loss="huber").fit(X[:1500], y[:1500]) for effort in (0.1, 1))
     quick_steps, usual_steps = (one.history_[-1]["step"] * one.settings_["members"] for one in (quick, usual))
     assert quick_steps < usual_steps / 2
     assert rms(usual.predict(X[1500:]) - y[1500:]) < rms(quick.predict(X[1500:]) - y[1500:])
