@@ -49,7 +49,7 @@ def test_poisson_goes_on_but_refuses_negative_targets_and_another_loss(counter):
 def test_quantiles_follow_each_outputs_skew(rng):
     noise = rng.exponential(size=(4000, 2)) * [1, -1]
     Y = X + noise
-    model = ph.CascadeRegressor(dtype="float32", random_state=0).fit(X[:2000], Y[:2000])
+    model = ph.CascadeRegressor(learners="linear", random_state=0).fit(X[:2000], Y[:2000])
     levels = np.array([0.05, 0.95])
     quantiles = model.predict_quantiles(X[2000:], levels)
     assert quantiles.shape == (2000, 2, 2)

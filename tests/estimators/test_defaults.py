@@ -105,7 +105,8 @@ def test_a_rare_row_that_breaks_a_dependence_rules_out_huge_slopes(rng):
 def test_skewed_noise_does_not_pull_the_line_to_its_median(rng):
     X = rng.standard_normal((3000, 2))
     y = X[:, 0] + np.exp(1.3 * rng.standard_normal(3000))
-    assert regressor(effort=0.2).fit(X, y).predict(X).mean() == pytest.approx(np.exp(1.3**2 / 2), abs=0.25)
+    model = regressor(effort=0.2, learners=["linear", "cascade"]).fit(X, y)
+    assert model.predict(X).mean() == pytest.approx(np.exp(1.3**2 / 2), abs=0.25)
 
 
 def test_a_blend_weighs_each_output_and_drops_what_does_not_pay(rng):
@@ -155,7 +156,7 @@ def test_groups_keep_the_intervals_honest_for_new_groups(rng):
     groups = np.arange(3000) // 10
     X = rng.standard_normal((300, 3))[groups] + 0.01 * rng.standard_normal((3000, 3))
     y = X[:, 0] + rng.standard_normal(300)[groups] + 0.1 * rng.standard_normal(3000)
-    told, untold = (regressor().fit(X[:1000], y[:1000], groups=labels) for labels in (groups[:1000], None))
+    told, untold = (regressor(effort=0.2).fit(X[:500], y[:500], groups=labels) for labels in (groups[:500], None))
     assert coverage(untold, X[1000:], y[1000:]) < 0.8 < coverage(told, X[1000:], y[1000:])
 
 

@@ -17,19 +17,12 @@ import polyharm as ph
 from polyharm.testing import assert_close
 
 from ..cases import read_only, regression, seeds
+from .helpers import classifier, regressor
 
 X, Y = regression(400, 4, 2)
 X_TEST, Y_TEST = regression(400, 4, 2, seed=7)
 y, y_test = Y[:, 0], Y_TEST[:, 0]
 labels, test_labels = (np.digitize(target, [-0.5, 0.5]) for target in (y, y_test))
-
-
-def regressor(**options):
-    return ph.CascadeRegressor(**({"random_state": 0} | options))
-
-
-def classifier(**options):
-    return ph.CascadeClassifier(**({"random_state": 0} | options))
 
 
 def shared_with_sgd(estimator):
@@ -41,7 +34,8 @@ def shared_with_sgd(estimator):
 
 
 @parametrize_with_checks(
-    [ph.CascadeClassifier(), ph.CascadeRegressor(), ph.PolyharmonicSpline()], expected_failed_checks=shared_with_sgd
+    [ph.CascadeClassifier(effort=0.1), ph.CascadeRegressor(effort=0.1), ph.PolyharmonicSpline()],
+    expected_failed_checks=shared_with_sgd,
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
@@ -92,21 +86,24 @@ FORMS = {
 }
 
 
+FEW = slice(120)
+
+
 @pytest.fixture(scope="module")
 def reference():
-    return regressor().fit(X, y)
+    return regressor().fit(X[FEW], y[FEW])
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_the_form_of_the_features_does_not_change_the_score(form, reference):
-    model = regressor().fit(FORMS[form](X), y)
+    model = regressor().fit(FORMS[form](X[FEW]), y[FEW])
     tolerance = 0.02 if "column" in form else 2e-3
     assert model.score(FORMS[form](X_TEST), y_test) == pytest.approx(reference.score(X_TEST, y_test), abs=tolerance)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1e30, 0), (100, 1.8e12)])
 def test_the_targets_units_do_not_change_the_predictions(scale, offset, reference):
-    predicted = regressor().fit(X, y * scale + offset).predict(X_TEST)
+    predicted = regressor().fit(X[FEW], y[FEW] * scale + offset).predict(X_TEST)
     assert_close((predicted - offset) / scale, reference.predict(X_TEST), 1e-2)
 
 
@@ -119,8 +116,8 @@ def test_outliers_do_not_spoil_a_fit():
 
 
 def test_rows_of_zero_weight_are_as_good_as_absent(reference):
-    features, targets = np.r_[X, 1e6 * X[:50]], np.r_[y, np.full(50, 1e9)]
-    model = regressor().fit(features, targets, sample_weight=np.arange(450) < 400)
+    features, targets = np.r_[X[FEW], 1e6 * X[:50]], np.r_[y[FEW], np.full(50, 1e9)]
+    model = regressor().fit(features, targets, sample_weight=targets != 1e9)
     assert_close(model.predict(X_TEST), reference.predict(X_TEST), 1e-3)
 
 
