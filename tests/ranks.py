@@ -53,18 +53,21 @@ def main(job, folder):
     edges = {2: [0, 130, 600], 3: [0, 70, 220, 600]}[processes.size]
     mine = slice(edges[processes.rank], edges[processes.rank + 1])
     start = ph.Cascade.from_widths([4, 5, 2])
-    if job == "agree":
+    if job == "steps":
         results = full_batch_runs(X[mine], T[mine], WEIGHTS[mine], processes=processes)
         results["iterations"] = iterations(X[mine], T[mine], processes)
         few = slice(0, 2 if processes.rank else 90)  # fewer rows than steps
         results["tiny shard"] = flat(
             ph.train(start, X[few], T[few], batch_size=10, epochs=1, processes=processes).cascade
         )
+        np.savez(folder / f"{processes.rank}.npz", **results)
+        return
+    if job == "estimators":
         small = {"max_epochs": 4, "n_points": 20, "hidden_widths": (6,), "scaling": "robust"}
         model = ph.CascadeClassifier(**small, class_weight="balanced", random_state=processes.rank).fit(
             X[mine], LABELS[mine], processes=processes
         )
-        results |= {"classes": model.classes_, "labels": model.predict(X), "probabilities": model.predict_proba(X)}
+        results = {"classes": model.classes_, "labels": model.predict(X), "probabilities": model.predict_proba(X)}
         model = ph.CascadeClassifier(effort=0.01, random_state=0)
         model.fit(X[mine], LABELS[mine], WEIGHTS[mine], groups=np.arange(600)[mine] % 40, processes=processes)
         results["blended"] = model.predict_proba(X)

@@ -110,7 +110,7 @@ def test_ctrl_c_leaves_a_usable_estimator_that_resumes(tmp_path, monkeypatch, op
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, Y)
     assert model.score(X, Y) > 0.8
-    assert ph.load(tmp_path / "run").widths[0] == 3
+    assert {ph.load(path).widths[0] for path in tmp_path.glob("run*")} == {3}
     np.testing.assert_array_equal(model.fit(X, Y).predict(X), expected)
 
 

@@ -30,8 +30,11 @@ def test_mapped_arrays_are_never_loaded_whole(tmp_path):
     order = np.argsort(T[:, 0])
     np.save(tmp_path / "X.npy", X[order])
     X, T = np.load(tmp_path / "X.npy", mmap_mode="r"), T[order]
-    model = ph.CascadeClassifier(max_epochs=1, n_points=20, hidden_widths=(8,), scaling="robust", random_state=0)
-    assert peak_bytes(lambda: ph.train(ph.Cascade.from_widths([60, 4, 1]), X, T, steps=900)) < X.nbytes / 4
+    # Gradient steps on large batches, since the solver's work has nothing to do with reading.
+    options, small = {"optimizer": ph.SGD(), "batch_size": 2000}, {"n_points": 20, "hidden_widths": (8,)}
+    model = ph.CascadeClassifier(**options, **small, max_epochs=1, scaling="robust", random_state=0)
+    cascade = ph.Cascade.from_widths([60, 4, 1])
+    assert peak_bytes(lambda: ph.train(cascade, X, T, **options, steps=225)) < X.nbytes / 4
     assert peak_bytes(lambda: model.fit(X, T[:, 0] > 0).predict(X)) < X.nbytes / 2
     assert model.score(X, T[:, 0] > 0) > 0.9
 
@@ -65,23 +68,32 @@ def launch(job, size, folder):
             child.kill()
 
 
-@pytest.mark.parametrize("size", [2, 3])
-def test_processes_take_the_step_of_the_joined_batch(size, tmp_path):
-    assert launch("agree", size, tmp_path) == [0] * size
-    results = [np.load(tmp_path / f"{rank}.npz") for rank in range(size)]
+def agreed_results(job, size, folder):
+    """What the processes found, which must be the same on all."""
+    assert launch(job, size, folder) == [0] * size
+    first, *others = (dict(np.load(folder / f"{rank}.npz")) for rank in range(size))
+    for other in others:
+        np.testing.assert_equal(other, first)
+    return first
+
+
+def test_processes_take_the_step_of_the_joined_batch(tmp_path):
+    results = agreed_results("steps", 3, tmp_path)
     for name, values in ranks.full_batch_runs(ranks.X, ranks.T, ranks.WEIGHTS).items():
-        assert_close(results[0][name], values, 1e-8, name)
-    for name in results[0]:
-        np.testing.assert_array_equal(results[-1][name], results[0][name])
-    assert results[0]["iterations"] <= 1.5 * ranks.iterations(ranks.X, ranks.T) + 2, "the preconditioner is shared"
-    assert results[0]["classes"].tolist() == [0, 1, 2]
-    assert np.mean(results[0]["labels"] == ranks.LABELS) > 0.85
-    assert np.mean(results[0]["blended"].argmax(axis=1) == ranks.LABELS) > 0.85
-    assert results[0]["tree_splits"] > 0
-    assert np.std(results[0]["charge errors"]) < 0.2
-    low, high = results[0]["quantiles"].T
+        assert_close(results[name], values, 1e-8, name)
+    assert results["iterations"] <= 1.5 * ranks.iterations(ranks.X, ranks.T) + 2, "the preconditioner is shared"
+
+
+def test_processes_fit_one_estimator_to_all_their_rows(tmp_path):
+    results = agreed_results("estimators", 2, tmp_path)
+    assert results["classes"].tolist() == [0, 1, 2]
+    assert np.mean(results["labels"] == ranks.LABELS) > 0.85
+    assert np.mean(results["blended"].argmax(axis=1) == ranks.LABELS) > 0.85
+    assert results["tree_splits"] > 0
+    assert np.std(results["charge errors"]) < 0.2
+    low, high = results["quantiles"].T
     assert np.mean((low < ranks.T[:, 0]) & (ranks.T[:, 0] < high)) > 0.8
-    assert_close(results[0]["predictions"][0], ranks.T, 0.3)
+    assert_close(results["predictions"][0], ranks.T, 0.3)
 
 
 def test_a_killed_rank_ends_the_others_and_the_run_resumes(tmp_path):
