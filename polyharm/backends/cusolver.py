@@ -47,6 +47,16 @@ class CuPyCholesky(Cholesky):
         ]
         return solutions[0][None] if len(solutions) == 1 else cupy.stack(solutions)
 
+    def energies(self, right: Array) -> Array:
+        if self._batched:
+            halves = solve_triangular(self.matrices, right, lower=True)
+        else:
+            pairs = zip(self.matrices, right, strict=True)
+            # The transpose is laid out as cuBLAS wants, so it is not copied.
+            halves = cupy.stack([solve_triangular(factor.T, columns, trans="T") for factor, columns in pairs])
+        halves *= halves
+        return halves.sum(axis=1)
+
     def factor_diagonals(self) -> Array:
         return self.matrices.diagonal(axis1=1, axis2=2)
 
