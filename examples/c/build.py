@@ -36,7 +36,7 @@ def write_c(model, folder: Path) -> Path:
     onnxruntime.InferenceSession(graph.SerializeToString(), folding)
 
     no_heap_or_files = ["--large-temp-threshold", "0", "--large-weight-threshold", "0"]
-    generator = [sys.executable, "-m", "emx_onnx_cgen", "compile", *no_heap_or_files]
+    generator = [sys.executable, "-m", "emx_onnx_cgen", "compile", "--model-name", "surrogate", *no_heap_or_files]
     subprocess.run([*generator, folder / "surrogate.onnx"], check=True, stdout=subprocess.DEVNULL)
     return folder / "surrogate.c"
 

@@ -151,13 +151,13 @@ class FittedModel(BaseEstimator):
         """The model as a pure function of rows (r, n) on its backend, which `jax.jit` and `torch.compile` can trace.
 
         It doesn't check values, cut rows into chunks or synchronise a GPU. NaN is a gap, and a category is given
-        as its level's number: see `as_rows`.
+        as its level's number: see `as_rows`. Making it takes some time, so keep it.
 
         Args:
             output: "prediction" for what `predict` gives, or a classifier's `decision_function`. Or "jacobian", or
                 "deviation".
         """
-        return self.predictor_.function(output, True)
+        return self.predictor_.function(output)
 
     def as_rows(self, X: Any) -> Array:
         """A table as the numbers (r, n) that `as_function` and an exported model take, on the model's backend.

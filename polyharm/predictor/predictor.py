@@ -80,12 +80,17 @@ class Predictor:
             working_terms = [term for term in self.terms if not term.is_zero] or self.terms[:1]
         return Evaluator(self.columns, working_terms, self.output_map)
 
-    @cached_method
-    def function(self, output: str, shaped: bool) -> PureFunction:
+    def function(self, output: str, shaped: bool = True) -> PureFunction:
         """One of the `OUTPUTS` as a pure function. Unless it is `shaped`, a flat output keeps its axis."""
-        dtypes = {"float64"} if output == "deviation" else {"float64", self.evaluator.least_dtype}
+        is_single = output != "deviation" and all(term.dtype == "float32" for term in self.terms)
+        dtypes = ["float32", "float64"] if is_single else ["float64"]
         programs = {dtype: self.program([output], dtype, self.backend, shaped) for dtype in dtypes}
         return PureFunction(programs, self.columns.count, self.output_map.dtype, self.backend)
+
+    @cached_method
+    def _for_tracers(self, output: str) -> PureFunction:
+        """What answers for rows that a library is tracing."""
+        return self.function(output, shaped=False)
 
     def program(self, outputs: Sequence[str], dtype: str, target: Backend, shaped: bool = True) -> Program:
         """From rows in `dtype` to some of the `OUTPUTS`, to be run on the `target`."""
@@ -111,13 +116,13 @@ class Predictor:
     def outputs(self, rows: Array) -> Array:
         """A regressor's predictions or a classifier's logits, (r, s)."""
         if self.backend.is_traced(rows):
-            return self.function("prediction", False)(rows)
+            return self._for_tracers("prediction")(rows)
         return self._over_chunks(rows, self.evaluator.outputs)
 
     def jacobian(self, rows: Array) -> Array:
         """The outputs' derivatives by the rows, (r, s, n)."""
         if self.backend.is_traced(rows):
-            return self.function("jacobian", False)(rows)
+            return self._for_tracers("jacobian")(rows)
         return self._over_chunks(rows, self.evaluator.jacobian, width=2, order=1)
 
     def hessian(self, rows: Array) -> Array:
@@ -127,7 +132,7 @@ class Predictor:
     def deviations(self, rows: Array) -> Array:
         """The standard deviation (r, s) of the outputs' errors, noise included."""
         if self.backend.is_traced(rows):
-            return self.function("deviation", False)(rows)
+            return self._for_tracers("deviation")(rows)
         return self._from_deviations(rows, self.evaluator.deviations)
 
     def quantiles(self, rows: Array, levels: np.ndarray) -> Array:

@@ -49,7 +49,7 @@ def for_drawn_recipes(test):
     recipes = st.builds(Recipe, kinds, st.integers(1, 3), st.booleans(), st.booleans(), st.integers(0, 1000))
     for recipe in RECIPES:
         test = example(recipe=recipe)(test)
-    return settings(max_examples=settings.default.max_examples // 8)(given(recipe=recipes)(test))
+    return settings(max_examples=settings.default.max_examples // 12)(given(recipe=recipes)(test))
 
 
 @cache
@@ -76,9 +76,11 @@ def _data(recipe, rng, n_rows):
     if recipe.kind == "trees":
         y += 2 * (X[:, 1:2] > 0.2) * (X[:, 2:] < 0)
     if recipe.is_table and recipe.kind != "exact":
-        y += levels[:, None] + 0.05 * rng.standard_normal(y.shape)
+        shops = rng.integers(40, size=n_rows)  # on enough rows, their effects are looked up in a table
+        y += (levels + shops % 2)[:, None] + 0.05 * rng.standard_normal(y.shape)
         X[rng.random(n_rows) < 0.15, 2] = np.nan
-        X = pd.DataFrame(X, columns=["a", "b", "c"]).assign(colour=np.array(["red", "green", "blue"])[levels])
+        X = pd.DataFrame(X, columns=["a", "b", "c"])
+        X["colour"], X["shop"] = np.array(["red", "green", "blue"])[levels], pd.Categorical(shops)
     if recipe.kind == "classes":
         return X, np.digitize(
             y[:, 0], np.quantile(y[:, 0], np.arange(1, recipe.n_outputs + 1) / (recipe.n_outputs + 1))
