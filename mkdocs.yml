@@ -5,8 +5,8 @@ nav:
   - Surrogates: surrogates.md
   - Scattered data: scattered-data.md
   - Tables: tables.md
-  - Backends and GPU pipelines: backends.md
-  - Derivatives, torch and plots: embedding.md
+  - Running on a GPU: backends.md
+  - Deploying a model: embedding.md
   - Choosing settings: settings.md
   - Saving: saving.md
   - Large data: large-data.md
