@@ -36,6 +36,7 @@ class UnitColumns:
         squashed: (n,), which have outliers.
         bendable: (n,), which the spline's geometry may bend.
         medians: (n,), in units of the reach, for columns that clearly crowd at one end, and otherwise 0.
+        optimism: The log-likelihood that held-out rows may gain by chance, since they helped to pick the columns.
     """
 
     robust: Scaling
@@ -45,6 +46,7 @@ class UnitColumns:
     squashed: np.ndarray
     bendable: np.ndarray
     medians: np.ndarray
+    optimism: float
 
     @classmethod
     def of(cls, task: Task, X: Array, Y: Array) -> "UnitColumns":
@@ -57,7 +59,8 @@ class UnitColumns:
         farthest = np.maximum(greatest - robust.centre, robust.centre - least)
         # A process holds rows out by algebra, which can't take their targets out of the other rows' features.
         live = (ranges > 0) & ~task.target_features
-        if live.sum() > _MOST_COLUMNS:
+        optimism = _MOST_COLUMNS * np.log(max(1, live.sum() / _MOST_COLUMNS))
+        if optimism:
             live &= _usefulness_ranks(robust, X, Y, live, backend) < _MOST_COLUMNS
         # A design that was drawn in a column's logarithm says that the logarithm is what acts.
         middle = least / 2 + greatest / 2
@@ -68,7 +71,7 @@ class UnitColumns:
         squashed = (farthest * robust.rate > _HEAVY_TAILS) | ~live
         n_levels = 1 + np.count_nonzero(np.diff(quantiles, axis=0), axis=0)
         bendable = ~squashed & (n_levels >= min(_LEAST_LEVELS_TO_BEND, n_rows))
-        return cls(robust, middle, reach, np.flatnonzero(live), squashed, bendable, medians)
+        return cls(robust, middle, reach, np.flatnonzero(live), squashed, bendable, medians, optimism)
 
     @property
     def plain_geometry(self) -> Geometry:

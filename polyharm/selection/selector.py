@@ -100,6 +100,8 @@ class _Selector:
             is_exact &= error <= _GAIN_ON_A_PLANE * self._least_error(planes)
             candidates, findings = exact if is_exact else candidates, findings._replace(is_exact=is_exact)
         model = blend(candidates, brief.task, brief.folds, is_exact=is_exact)
+        if findings is not None and not any("spline" in name or name == "patches" for name in model.settings["blend"]):
+            findings = findings._replace(posteriors=list)  # a model is calibrated on a spline only if it holds one
         return replace(model, findings=findings, settings=self._settings_of(brief.findings) | model.settings)
 
     def _least_error(self, candidates: list[Candidate]) -> float:

@@ -16,8 +16,8 @@ _MOST_DEVIATIONS = 1.5
 # A point is suspect if it holds this share of the squared standardised residuals, and this many times a usual one's.
 _SUSPECT_SHARE, _SUSPECT_SQUARE = 0.08, 16.0
 _MOST_SUSPECTS = 10
-# Once so little is left to explain, the rest is not wild beside the suspects.
-_LEAST_ENERGY_LEFT = 0.01
+# Once so little is left to explain, the rest is not wild beside the suspects. If so much is, none are.
+_LEAST_ENERGY_LEFT, _MOST_ENERGY_LEFT = 0.01, 0.65
 
 
 class Reference:
@@ -64,7 +64,7 @@ def wild_points(process: GaussianProcess) -> np.ndarray:
     energy, precisions = float(np.sum(radial * backend.to_host(process.data.values)[0])), process.precisions.copy()
     found: list[int] = []
     removals: list[np.ndarray] = []
-    least_energy = _LEAST_ENERGY_LEFT * energy
+    least_energy, most_energy = _LEAST_ENERGY_LEFT * energy, _MOST_ENERGY_LEFT * energy
     while len(found) < min(_MOST_SUSPECTS, count // 10) and energy > least_energy:
         squares = np.sum(radial**2, axis=1) / np.maximum(precisions, 1e-300)
         squares[found] = 0
@@ -79,4 +79,4 @@ def wild_points(process: GaussianProcess) -> np.ndarray:
         precisions -= removals[-1] ** 2
         energy -= squares[worst]
         found.append(worst)
-    return np.array(found, dtype=np.int64)
+    return np.array(found if energy < most_energy else [], dtype=np.int64)

@@ -173,7 +173,8 @@ class Converged(Learner):
             predictions[held] = task.backend.to_host(rows.values_of(version, held))
         plan = self.problems[0].plan
         settings = {"hidden_widths": plan.hidden_widths, "members": plan.members}
-        return Candidate(NAME, mean_of(None), predictions[rows.held], versions, settings, self.results[0][0].history)
+        history, optimism = self.results[0][0].history, brief.training_sets.columns.optimism
+        return Candidate(NAME, mean_of(None), predictions[rows.held], versions, settings, history, optimism)
 
 
 def _own_errors(brief: Brief) -> np.ndarray:

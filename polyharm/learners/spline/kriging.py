@@ -1,7 +1,7 @@
 """A Gaussian process on some rows of a training set, for outputs that share a setting."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,8 @@ _POINTS_PER_NUMBER, _MOST_RETUNED_POINTS, _RETUNING_EVALUATIONS = 20, 900, 15
 _MOST_NUMBERS_PER_POINT = 0.5
 # A trend makes extrapolation better, so it stays unless it raises the held-out error by more than this factor.
 _TREND_MARGIN = 1.05
+# Each doubling of the points gains less than the last did.
+_DWINDLING = 0.8
 _NEGLIGIBLE_NOISE, _POOR_FIT = 0.3, 0.25
 # How many learned numbers the discrete choices count for. Unlike the setting, they aren't made again for each fold.
 _CHOICES = 4
@@ -77,7 +79,8 @@ class Kriging:
         is_poor = np.sqrt(np.mean(np.sum(residuals**2, axis=1))) > _POOR_FIT * rows.spread
         starts_afresh = is_poor or self._can_fit_anything or 2 * self._n_independent < len(self.points)
         for fold in range(rows.n_folds):
-            data = observations(rows, self.columns, rows.teachers(self.points[rows.folds[self.points] != fold]))
+            others = self.points[rows.folds[self.points] != fold]
+            data = observations(rows, self.columns, rows.teachers(others))
             if starts_afresh:
                 setting = first_setting(data, self.columns.plain_geometry, 1.0, self.setting.kernel)
             else:
@@ -141,7 +144,7 @@ class Kriging:
             held = np.flatnonzero(rows.folds == fold)
             predictions[held] = self._held_out(self._processes_of_folds[fold], targets - version, held)
         settings = {"kernel": self.setting.kernel.name, "smoothing": self.setting.smoothing}
-        optimism = self._numbers_per_point if self._can_fit_anything else 0.0
+        optimism = self.columns.optimism + (self._numbers_per_point if self._can_fit_anything else 0.0)
         terms = (self.term_of(targets - base),)
         return Candidate("spline", terms, predictions[rows.held], settings=settings, optimism=optimism)
 
@@ -187,12 +190,22 @@ class Kriging:
             return self.error
         likeliest = (self.rows.n_outputs * self.process.amplitude * self.setting.smoothing) ** 0.5
         # Under a very flat kernel, the little smoothing that float64 needs is enough to pass noise by.
-        return max(likeliest, self.process.misfit) / self.rows.spread
+        noise = max(likeliest, self.process.misfit) / self.rows.spread
+        # A sample that fits poorly can't tell noise from detail.
+        return noise if self.has_all_rows else max(noise, min(self.error, 1.0) ** 2)
 
     @property
     def is_exact(self) -> bool:
         """Whether the targets show no noise. A smoothing far below the error only steadies the system."""
         return self.noise <= _NEGLIGIBLE_NOISE * self.error
+
+    def error_with(self, n_points: int) -> float:
+        """What `error` would fall to with more points, going by what the second half of these gained."""
+        if n_points <= len(self.points):
+            return self.error
+        half = replace(self, points=self.points[: (len(self.points) + 1) // 2], is_final=False)
+        doublings = np.log2(n_points / len(self.points))
+        return self.error * min(1.0, self.error / (half.error + 1e-300)) ** (_DWINDLING * doublings)
 
     def posterior(self) -> Posterior:
         """The spline's variance, as the source of a deviation."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _FIRST_POINTS, _USUAL_POINTS, _MOST_POINTS = 900, 4000, 9000
 _MATRICES = 5
 # With less noise than this, over the targets' spread, the right kernel can gain many times.
 _SLIGHT_NOISE, _CLEAN_PROMISE = 0.05, 0.1
-_REACH_OF_ALL_ROWS = 0.85
+_NOISY_PROMISE, _DOUBT_OF_THINNING, _LEAST_GAIN = 0.85, 1.2, 1.02
 # A second setting, for the places between clusters, needs so many of them, and at most this share of the rows.
 _LEAST_CLUSTERS, _MOST_CLUSTER_SHARE = 20, 0.7
 
@@ -57,7 +57,7 @@ class Spline(Learner):
         n_points = min(_FIRST_POINTS, most_points(task))
         krigings = run_jobs(task, [partial(search.first, n_points) for search in searches])
         name = "thinned_spline" if self.thins else "spline"
-        return Outcome([_candidate(name, krigings, task)], [_WholeSearch(name, searches, krigings)])
+        return Outcome([_candidate(name, krigings, task)], [_WholeSearch(name, searches, krigings, most_points(task))])
 
 
 @dataclass(frozen=True)
@@ -65,22 +65,27 @@ class _WholeSearch(Learner):
     name: str
     searches: Sequence[Search]
     first: Sequence[Kriging]
+    most_points: int
 
     def promise(self, brief: Brief) -> float:
         if brief.task.gradients is not None:
             return ALWAYS
-        first, lag = self.first[0], brief.lag_of(self.name)
-        if first.has_all_rows or min(one.noise for one in self.first) < _SLIGHT_NOISE:
+        lag = brief.lag_of(self.name)
+        if self.searches[0].thins:
+            lag *= _DOUBT_OF_THINNING
+        if min(one.noise for one in self.first) < _SLIGHT_NOISE:
             return _CLEAN_PROMISE * lag
-        # More points lower what is not noise. Only with all the rows may the noise turn out to be detail.
-        n_rows = first.rows.n_learnable
-        n_points = min(n_rows, most_points(brief.task))
-        noise_share = min(min(1.0, one.noise / (one.error + 1e-300)) for one in self.first) ** 2
-        reach = (noise_share + (1 - noise_share) * len(first.points) / n_points) ** 0.5
-        return lag * reach * (_REACH_OF_ALL_ROWS if n_points == n_rows else 1.0)
+        if self.first[0].has_all_rows:
+            return _NOISY_PROMISE * lag
+        return lag * self._reach_of_more_points * _LEAST_GAIN
+
+    @cached_property
+    def _reach_of_more_points(self) -> float:
+        n_points = min(self.first[0].rows.n_learnable, self.most_points)
+        return min(one.error_with(n_points) / (one.error + 1e-300) for one in self.first)
 
     def learn(self, brief: Brief) -> Outcome:
-        task, n_points = brief.task, most_points(brief.task)
+        task, n_points = brief.task, self.most_points
         pairs = zip(self.searches, self.first, strict=True)
         krigings = run_jobs(task, [partial(search.refined, first, n_points) for search, first in pairs])
         if task.gradients is not None:
