@@ -67,10 +67,13 @@ class FittedModel(BaseEstimator):
     @property
     def held_out_error_(self) -> float | np.ndarray:
         """The RMSE of each output on rows that it wasn't fitted to, in y's units: (s,), or a number for a flat y."""
-        errors = self._fit.settings.get("held_out_error")
-        if errors is None:
-            raise AttributeError("This model has no held_out_error_: its fit held no rows out.")
+        errors = self._held_out_errors()
         return float(errors[0]) if self.predictor_.output_map.flat else np.array(errors)
+
+    def _held_out_errors(self) -> np.ndarray:
+        if "held_out_error" not in self._fit.settings:
+            raise AttributeError("This model has no held_out_error_: its fit held no rows out.")
+        return self._fit.settings["held_out_error"]
 
     @property
     def _first_cascade_term(self) -> CascadeTerm:

@@ -10,12 +10,14 @@ from sklearn.metrics import r2_score
 from .._checks import one_of
 from ..backends import Array, Backend, home_of
 from ..backends.placement import on_host
+from ..data.hashes import group_hashes
 from ..data.inputs import choose_backend, read_real_targets, read_weights, require_targets
 from ..data.scores import RegressorScore
 from ..features.columns import Columns
 from ..features.scaling import Scaling
 from ..predictor.predictor import Predictor
-from ..splines import KERNELS, Spline, fit_spline
+from ..splines import Spline, fit_spline, held_out_error
+from ..splines.automatic import SCIPY_KERNELS
 from ..terms.output_map import OutputMap
 from ..terms.terms import SplineTerm
 from ..uncertainty.spline_deviation import SplineDeviation
@@ -34,7 +36,7 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
 
     Args:
         smoothing: At 0 the spline interpolates, taking the mean at repeated points. Above 0 it means what
-            it does in SciPy. "auto" minimises the leave-one-out error.
+            it does in SciPy. "auto" is exactly 0 unless smoothing clearly lowers the error at rows that are held out.
         kernel: "linear", "thin_plate_spline", "cubic" or "quintic", as in SciPy, or "auto" to choose among them.
         degree: Of the polynomial tail, from -1 for none. By default the least that the kernel needs; patches then
             raise it where the data is dense and smooth.
@@ -45,7 +47,7 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
 
     def __init__(
         self,
-        smoothing: float | str = 0.0,
+        smoothing: float | str = "auto",
         kernel: str = "thin_plate_spline",
         degree: int | None = None,
         metric: Any = None,
@@ -58,32 +60,44 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
         self.metric = metric
         self.backend = backend
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to rows X (k, n), with real or complex targets (k,) or (k, s).
 
-        A row's smoothing is ``smoothing / weight``, and a row of weight 0 is left out.
+        Args:
+            sample_weight: (k,). A row's smoothing is ``smoothing / weight``, and a row of weight 0 is left out.
+            groups: A label for each row, such as its track or drill hole. Each group is held out whole, to choose the
+                settings and to measure `held_out_error_`. By default they are found from where the rows lie.
         """
-        one_of("kernel", self.kernel, [*KERNELS, "auto"])
+        one_of("kernel", self.kernel, [*(kernel.name for kernel in SCIPY_KERNELS), "auto"])
         require_targets(self, y)
         backend = choose_backend(self.backend, X)
         columns, (rows, _) = Columns.of(X, backend)
         columns.require_finite(rows)
         values, flat, is_complex = _read_values(y, rows.shape[0], backend)
         points, weights = on_host(rows), on_host(read_weights(sample_weight, rows.shape[0], backend))
+        kept = None
         if weights is not None:
             if not weights.any():
                 raise ValueError("sample_weight is zero for every row: give at least one a weight.")
             kept = weights > 1e-100 * weights.max()
             points, values, weights = points[kept], values[kept], weights[kept]
+        if groups is not None:
+            groups = _read_groups(groups, rows.shape[0], kept)
+        if self.degree is None and not is_complex:
+            _refuse_flat_warp(points, values)
 
         settings = {"kernel": self.kernel, "degree": self.degree, "smoothing": self.smoothing, "metric": self.metric}
-        spline, smoothing = fit_spline(points, values, weights=weights, backend=backend, **settings)
+        spline, smoothing, trial = fit_spline(
+            points, values, weights=weights, groups=groups, backend=backend, **settings
+        )
         _warn_of_miss(spline)
 
         term = SplineTerm(Scaling.linear(np.zeros(columns.count), np.ones(columns.count)), spline)
         unchanged = OutputMap(np.ones(spline.n_outputs), np.zeros(spline.n_outputs), flat, "float64")
         predictor = Predictor(columns, (term,), unchanged, SplineDeviation())
         chosen = {"smoothing": smoothing, "kernel": spline.kernel.name, "degree": spline.degree}
+        if trial is not None:
+            chosen["held_out_error"] = _by_output(held_out_error(spline, smoothing, trial), is_complex)
         self.fit_ = Fit(predictor, chosen | {"metric": spline.metric, "complex": is_complex})
         return self
 
@@ -111,6 +125,13 @@ class PolyharmonicSpline(RegressorScore, FittedModel):
     def metric_(self) -> np.ndarray:
         """The factor used for each column."""
         return self._setting("metric").copy()
+
+    def _held_out_errors(self) -> np.ndarray:
+        term = self.predictor_.terms[0]
+        if "held_out_error" in self._fit.settings or not isinstance(term, SplineTerm):
+            return super()._held_out_errors()
+        # A fit that has no smoothing to choose holds no rows out, and so stays quick.
+        return _by_output(held_out_error(term.function, self.smoothing_, None), self._is_complex)
 
     @property
     def _is_complex(self) -> bool:
@@ -194,6 +215,32 @@ def _read_values(y: Any, n_rows: int, backend: Backend) -> tuple[np.ndarray, boo
     real, flat = read_real_targets(given.real, n_rows, backend)
     imaginary, _ = read_real_targets(given.imag, n_rows, backend)
     return _parts(real + 1j * imaginary), flat, True
+
+
+def _by_output(errors: np.ndarray, is_complex: bool) -> np.ndarray:
+    """The errors of the real columns -> those of y's, where a complex error counts by its modulus."""
+    return np.hypot(errors[0::2], errors[1::2]) if is_complex else errors
+
+
+def _read_groups(groups: Any, n_rows: int, kept: np.ndarray | None) -> np.ndarray:
+    """A number 0, 1, ... for the label of each kept row."""
+    hashes = group_hashes(groups, n_rows, kept)
+    labels, numbers = np.unique(hashes if kept is None else hashes[kept], return_inverse=True)
+    if len(labels) < 2:
+        raise ValueError("groups has only one label, so no group can be held out: give two or more, or leave it out.")
+    return numbers
+
+
+def _refuse_flat_warp(points: np.ndarray, values: np.ndarray) -> None:
+    """Points on a line give no trend across it. That suits a profile, but a map of space to itself would collapse."""
+    if points.shape != values.shape or points.shape[1] not in (2, 3):
+        return
+    offsets = points - points[0]
+    if np.linalg.matrix_rank(offsets / np.maximum(np.abs(offsets).max(axis=0), 1e-30), rtol=1e-10) < points.shape[1]:
+        raise ValueError(
+            "The points lie on a line or in a plane, so a warp through them would flatten space: add a point off it. "
+            "If y is not a position, give degree=1, for a spline with no trend across the points."
+        )
 
 
 def _warn_of_miss(spline: Spline) -> None:

@@ -1,27 +1,30 @@
-"""What "auto" means for a polyharmonic spline's kernel and metric."""
+"""Chooses a spline's kernel and metric, by the errors at groups that are held out."""
 
 import numpy as np
 
 from ..backends import Backend
 from .geometry import Geometry
-from .grids import MOST_COLUMNS
+from .held_out import SmoothingPath, clear_winner
 from .kernels import KERNELS, RadialKernel
-from .neighbourhoods import neighbourhoods
 from .samples import Samples
-from .smoothing import LeaveOneOut, choose_smoothing, judged_samples
+from .selection import first_setting
+from .smoothing import choose_smoothing, smoothing_within
 from .solving import standardised
+from .soundness import Reference
 from .tail import tail_size
-from .tuning import Free, Observations, Setting, tune
+from .trials import Trial
+from .tuning import Observations
 
-_CANDIDATES = [KERNELS[name] for name in ("linear", "thin_plate_spline", "cubic", "quintic")]
+#: The first is kept unless another is clearly better.
+SCIPY_KERNELS = [KERNELS[name] for name in ("thin_plate_spline", "linear", "cubic", "quintic")]
 _MOST_MONOMIALS = 500
-#: The metric is learned from at most this many points, or from a few sets of them if there are many more.
-_ONE_SET, _SEVERAL_SETS_ABOVE, _SETS, _SET_POINTS = 700, 5_000, 4, 300
-_FIRST_SMOOTHING, _EVALUATIONS = 1e-3, 40
+#: The likelihood's search takes fewer points than this.
+_MOST_POINTS = 1_000
 
 
 def choose_kernel_and_metric(
     samples: Samples,
+    groups: np.ndarray | None,
     kernel: RadialKernel | None,
     degree: int | None,
     smoothing: float | None,
@@ -32,65 +35,83 @@ def choose_kernel_and_metric(
 
     Args:
         samples: Without repeats, and with 1 / weight as their smoothing.
+        groups: (k,), or None to find them.
         kernel: None to choose it.
         degree: None for the kernel's own.
         smoothing: None if it will be chosen.
     """
+    kernels = [kernel] if kernel else _allowed_kernels(samples, degree)
+    unchanged = np.ones(samples.points.shape[1])
+    if len(kernels) == 1 and not learns_metric:
+        return kernels[0], unchanged
+
+    # All are judged in one trial, whose groups must not hang on units that a metric would undo.
+    evened = _with_unit_product(_half_ranges(samples.points)) if learns_metric else unchanged
+    usual = kernels[0]
+    _, trial = choose_smoothing(samples.in_metric(evened), groups, usual, usual.default_degree)
+    trial = trial.in_metric(1 / evened)
+
+    def best_metric(kernel: RadialKernel) -> np.ndarray:
+        if not learns_metric:
+            return unchanged
+        # The likelihood tunes well, but close neighbours sway it, so plain metrics stand against its choice.
+        metrics = [_likeliest_metric(samples, kernel, backend), evened, unchanged]
+        return metrics[_winner(trial, [(kernel, metric) for metric in metrics], degree, smoothing)]
+
     first = kernel or KERNELS["cubic"]
-    factors = np.ones(samples.points.shape[1])
-    if learns_metric:
-        factors = _likeliest_metric(samples, first, degree, smoothing != 0, backend)
-    chosen = kernel or _best_kernel(samples._replace(points=samples.points * factors), degree, smoothing, backend)
-    if learns_metric and chosen != first:
-        factors = _likeliest_metric(samples, chosen, degree, smoothing != 0, backend)
-    return chosen, factors
+    metric = best_metric(first)
+    chosen = kernel or kernels[_winner(trial, [(each, metric) for each in kernels], degree, smoothing)]
+    return chosen, metric if chosen == first else best_metric(chosen)
 
 
-def _best_kernel(samples: Samples, degree: int | None, smoothing: float | None, backend: Backend) -> RadialKernel:
-    """The one with the least leave-one-out error, of those whose tail is allowed and leaves the points a say."""
+def _allowed_kernels(samples: Samples, degree: int | None) -> list[RadialKernel]:
+    """Those whose tail is allowed, and leaves the points a say."""
+    if degree is not None and degree >= 0:
+        return [kernel for kernel in SCIPY_KERNELS if kernel.least_degree <= degree]
     count, n_inputs = samples.points.shape
-    usual = KERNELS["thin_plate_spline"]
-    # All are judged on the same points: those that the usual kernel would tell apart.
-    factor = choose_smoothing(samples, usual, usual.default_degree, backend) if smoothing is None else smoothing
-    judged = judged_samples(samples, usual, factor)
-
-    def error(kernel: RadialKernel) -> float:
-        errors = LeaveOneOut(judged, kernel, kernel.default_degree if degree is None else degree, backend)
-        return errors(errors.best_smoothing() if smoothing is None else smoothing) + 1e-20  # rounding is a tie
-
-    def is_allowed(kernel: RadialKernel) -> bool:
-        if degree is not None and degree >= 0:
-            return kernel.least_degree <= degree
-        return tail_size(n_inputs, kernel.least_degree) <= min(max(count // 2, 1), _MOST_MONOMIALS)
-
-    return min(filter(is_allowed, _CANDIDATES), key=error)
+    most = min(max(count // 2, 1), _MOST_MONOMIALS)
+    return [kernel for kernel in SCIPY_KERNELS if tail_size(n_inputs, kernel.least_degree) <= most]
 
 
-def _likeliest_metric(
-    samples: Samples, kernel: RadialKernel, degree: int | None, noisy: bool, backend: Backend
-) -> np.ndarray:
-    """Factors (n,) by restricted likelihood. Their product is 1, so that a given smoothing keeps its rough meaning."""
-    low, high = np.quantile(samples.points, [0.05, 0.95], axis=0)
-    half_ranges = np.where(high > low, high - low, np.ptp(samples.points, axis=0)) / 2
-    varies = half_ranges > 0
-    factors = np.ones(len(varies))
-    if varies.sum() < 2:
-        return factors
+def _winner(
+    trial: Trial, candidates: list[tuple[RadialKernel, np.ndarray]], degree: int | None, smoothing: float | None
+) -> int:
+    """Which of the kernels and metrics is clearly the best, each at its own best smoothing, or else 0."""
+    squares = []
+    for kernel, metric in candidates:
+        path = SmoothingPath(trial.in_metric(metric), kernel, kernel.default_degree if degree is None else degree)
+        own = smoothing_within(path) if smoothing is None else smoothing
+        squares.append(path.squared_errors(trial.groups, np.array([own])))
+    return clear_winner(np.concat(squares), trial.groups)
 
-    points = (samples.points - (low + high) / 2)[:, varies] / half_ranges[varies]
-    looseness = samples.smoothing / np.median(samples.smoothing)
-    scaled = Samples(points, standardised(samples.values), looseness)
-    data = Observations(*scaled.stacked(_sets(points), backend), backend)
-    tail_degree = kernel.default_degree if degree is None else max(degree, kernel.least_degree)
-    start = Setting(kernel, tail_degree, Geometry.plain(points.shape[1]), _FIRST_SMOOTHING if noisy else 0.0)
-    logs = tune(data, start, Free(), _EVALUATIONS).geometry.log_metric - np.log(half_ranges[varies])
-    factors[varies] = np.exp(logs - logs.mean())
+
+def _half_ranges(points: np.ndarray) -> np.ndarray:
+    """(n,): of the bulk of each column, and 0 for a constant one."""
+    low, high = np.quantile(points, [0.05, 0.95], axis=0)
+    return np.where(high > low, high - low, np.ptp(points, axis=0)) / 2
+
+
+def _with_unit_product(lengths: np.ndarray) -> np.ndarray:
+    """Factors (n,) that even out the lengths above 0. With a product of 1, a smoothing keeps its rough meaning."""
+    factors, varies = np.ones(len(lengths)), lengths > 0
+    if varies.any():
+        logs = np.log(lengths[varies])
+        factors[varies] = np.exp(logs.mean() - logs)
     return factors
 
 
-def _sets(points: np.ndarray) -> np.ndarray:
-    """(c, k): points from all over, and if they are dense, also neighbours, which show the finer detail."""
-    shuffled = np.random.default_rng(0).permutation(len(points))
-    if len(points) <= _SEVERAL_SETS_ABOVE or points.shape[1] > MOST_COLUMNS:
-        return shuffled[None, :_ONE_SET]
-    return np.r_[shuffled[None, :_SET_POINTS], neighbourhoods(points, _SET_POINTS).members[: _SETS - 1]]
+def _likeliest_metric(samples: Samples, kernel: RadialKernel, backend: Backend) -> np.ndarray:
+    """Factors (n,) from the regressor's search, unless they make the spline swing between the points, as on a grid."""
+    lengths = _half_ranges(samples.points)
+    varies = lengths > 0
+    if varies.sum() < 2:
+        return np.ones(len(lengths))
+
+    points = (samples.points - np.median(samples.points, axis=0))[:, varies] / lengths[varies]
+    scaled = Samples(points, standardised(samples.values), samples.smoothing / np.median(samples.smoothing))
+    shuffled = np.random.default_rng(0).permutation(len(points))[None, :_MOST_POINTS]
+    data = Observations(*scaled.stacked(shuffled, backend), backend)
+    setting = first_setting(data, Geometry.plain(points.shape[1]), 1.0, kernel)
+    if Reference(data).agrees_with(setting):
+        lengths[varies] /= setting.geometry.metric
+    return _with_unit_product(lengths)

@@ -20,18 +20,23 @@ _CHANCE = 2.0
 _LEAST_GROUPS = 5
 
 
-def query_like_groups(points: np.ndarray) -> np.ndarray:
+def query_like_groups(points: np.ndarray, distances: np.ndarray | None = None, reach: float = 1.0) -> np.ndarray:
     """(k,): a group 0, 1, ... for each of the finite host points (k, n), whose distances are taken as they are.
 
     Evenly scattered points get a group each. Equal points, near-twins, stretches of a line and sweeps of a crossed
     design become groups. No group has over a fifth of the distinct points, and the rows' order changes nothing.
+
+    Args:
+        distances: The `query_distances` to match, if the queries lie elsewhere than among all of these points.
+        reach: A factor on those distances.
     """
     first, site_of_row = group_rows(points)
     if len(first) < 2 * _LEAST_GROUPS:
         return site_of_row
     rng = np.random.default_rng(0)
     tree = KDTree(_in_few_columns(points[first], rng), balanced_tree=False)
-    query_distances = _query_distances(tree, rng)
+    if distances is None:
+        distances = _query_distances(tree, rng, tree.n)
 
     # A group is numbered by one of its sites, and so are its gap and the site that lies across the gap.
     groups = np.arange(tree.n)
@@ -40,11 +45,17 @@ def query_like_groups(points: np.ndarray) -> np.ndarray:
     while len(grown):
         gaps[grown], across[grown] = _gaps(tree, groups, grown)
         sizes = np.bincount(groups, minlength=tree.n)
-        crowded = _crowded(rng.permutation(np.flatnonzero(sizes)), gaps, sizes, query_distances)
+        crowded = _crowded(rng.permutation(np.flatnonzero(sizes)), gaps, sizes, reach * distances)
         joined = _joined(crowded, groups[across[crowded]], sizes)
         grown = np.unique(joined[joined != np.arange(tree.n)])
         groups = joined[groups]
     return np.unique(groups, return_inverse=True)[1][site_of_row]
+
+
+def query_distances(sets: np.ndarray) -> np.ndarray:
+    """The sorted distances to the nearest of all points (c, k, n), from places well between two of the same set."""
+    tree = KDTree(np.concat(sets), leafsize=64, balanced_tree=False)
+    return _query_distances(tree, np.random.default_rng(0), sets.shape[1])
 
 
 def members_by_size(groups: np.ndarray) -> list[np.ndarray]:
@@ -62,10 +73,9 @@ def _in_few_columns(sites: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (sites - sites[0]) @ axes
 
 
-def _query_distances(tree: KDTree, rng: np.random.Generator) -> np.ndarray:
-    """The sorted distances to the nearest site, from points that lie well between two others."""
+def _query_distances(tree: KDTree, rng: np.random.Generator, set_size: int) -> np.ndarray:
     starts = rng.integers(tree.n, size=_QUERIES)
-    ends = (starts + rng.integers(1, tree.n, size=_QUERIES)) % tree.n
+    ends = starts - starts % set_size + (starts + rng.integers(1, set_size, size=_QUERIES)) % set_size
     along = rng.uniform(0.2, 0.8, (_QUERIES, 1))
     queries = (1 - along) * tree.data[starts] + along * tree.data[ends]
     return np.sort(tree.query(queries)[0])

@@ -1,10 +1,9 @@
 """From points and values to a fitted spline."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from .._checks import count, one_of, positive
 from ..backends import Backend, get_backend
@@ -14,10 +13,12 @@ from .exact import ExactSpline, solve_exact
 from .grids import MOST_COLUMNS, compact_order, places_in, smoothing_groups
 from .kernels import KERNELS, RadialKernel, kernel_named
 from .patches import solve_patches
+from .residuals import values_on_host
 from .samples import Samples, read_samples
 from .smoothing import choose_smoothing
 from .spline import Spline
 from .tail import tail_size
+from .trials import Trial, query_like_trial
 
 #: The kernel matrix then takes 1.8 GB.
 MOST_EXACT_POINTS = 15_000
@@ -26,7 +27,15 @@ PATCHES_ABOVE = 8_000
 #: Up to this many points, one exact solve costs about as much as patches.
 _FEW_POINTS = 2_000
 _MOST_MONOMIALS, _MOST_PATCH_MONOMIALS = 5_000, 56
-_MOST_SCATTER_ROWS = 20_000
+_MOST_SCATTER_ROWS = 5_000
+
+
+class FittedSpline(NamedTuple):
+    """A spline, its smoothing, and the trial that was made for it, if it needed one or was given groups."""
+
+    spline: Spline
+    smoothing: float
+    trial: Trial | None
 
 
 def fit_exact(
@@ -66,18 +75,20 @@ def fit_spline(
     degree: int | None = None,
     smoothing: float | str = 0.0,
     weights: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
     metric: Any = None,
     backend: str | Backend | None = None,
     patches_above: int = PATCHES_ABOVE,
-) -> tuple[Spline, float]:
-    """Like `fit_exact`, for any number of points in up to four columns. Returns the spline and its smoothing.
+) -> FittedSpline:
+    """Like `fit_exact`, for any number of points in up to four columns.
 
     Args:
-        kernel: Also "auto", for the one of SciPy's four with the least leave-one-out error.
-        metric: Also "auto", for the likeliest factors.
+        kernel: Also "auto", for the one of SciPy's four that best predicts held-out groups.
+        metric: Also "auto", to learn the factors.
         degree: If it is None, patches may raise it where the data is dense and smooth.
-        smoothing: A number, or "auto" for the one with the least leave-one-out error.
+        smoothing: A number, or "auto" for 0 unless more is clearly better.
         weights: (k,), on the host and above 0. A point's smoothing is `smoothing` / weight.
+        groups: (k,), on the host: rows with one number are held out together. By default they are found.
         patches_above: The most distinct points for which the spline is exact, if patches are possible.
     """
     backend = get_backend(backend)
@@ -86,36 +97,46 @@ def fit_spline(
     # Until the factor is known, the samples' smoothing is 1 / weight.
     looseness = 1.0 if weights is None else 1 / weights
     rows, metric = read_samples(points, values, looseness, None if learns_metric else metric)
-    samples, groups = rows.without_repeats()
+    samples, merged_into = rows.without_repeats()
     patches = _needs_patches(len(samples.points), len(metric), max(patches_above, _FEW_POINTS))
     most_monomials = _MOST_PATCH_MONOMIALS if patches else _MOST_MONOMIALS
     given = None if kernel == "auto" else kernel_named(kernel)
     _read_degree(degree, given or KERNELS["linear"], len(metric), most_monomials)  # refuses before any search
 
-    with backend.scope(own_threads=True):
-        kernel, factors = choose_kernel_and_metric(samples, given, degree, factor, learns_metric, backend)
+    with get_backend("numpy").scope(own_threads=True), backend.scope(own_threads=True):
+        held = _of_samples(groups, merged_into)
+        kernel, factors = choose_kernel_and_metric(samples, held, given, degree, factor, learns_metric, backend)
         if learns_metric:
             rows, metric = read_samples(points, values, looseness, factors)
-            samples, groups = rows.without_repeats()
+            samples, merged_into = rows.without_repeats()
+            held = _of_samples(groups, merged_into)
         tail_degree = _read_degree(degree, kernel, len(metric), most_monomials)
+        trial: Trial | None
         if factor is None:
-            factor = choose_smoothing(samples, kernel, tail_degree, backend)
+            factor, trial = choose_smoothing(samples, held, kernel, tail_degree)
+        else:
+            trial = None if held is None else query_like_trial(samples, held, kernel, factor)
     if patches and factor > 0:
         blurred = smoothing_groups(samples.scaled(factor), kernel, _FEW_POINTS)
-        samples, groups = samples.merged(blurred), blurred[groups]
+        samples, merged_into = samples.merged(blurred), blurred[merged_into]
         patches = len(samples.points) > _FEW_POINTS
 
     spline: Spline
     if patches:
         # Neighbours in space become neighbours in memory, which keeps a million points as quick as a few.
         order = compact_order(samples.points, len(samples.points) // _FEW_POINTS + 1)
-        samples, groups = samples.take(order), places_in(order)[groups]
+        samples, merged_into = samples.take(order), places_in(order)[merged_into]
         spline = solve_patches(samples.scaled(factor), metric, kernel, tail_degree, backend, enrich=degree is None)
     else:
         spline = solve_exact(samples.scaled(factor), metric, kernel, tail_degree, backend)
     mean_weight = float(np.mean(1 / rows.smoothing))
-    noise = _noise(spline, rows, 1 / (mean_weight * rows.smoothing), groups, factor / mean_weight)
-    return replace(spline, noise=noise), factor
+    noise = _noise(spline, rows, 1 / (mean_weight * rows.smoothing), merged_into, factor / mean_weight)
+    return FittedSpline(replace(spline, noise=noise), factor, trial)
+
+
+def _of_samples(groups: np.ndarray | None, merged_into: np.ndarray) -> np.ndarray | None:
+    """The rows' groups -> the samples'. Equal points are one sample, which joins the group of the first."""
+    return None if groups is None else groups[np.unique(merged_into, return_index=True)[1]]
 
 
 def _is_auto(name: str, setting: Any) -> bool:
@@ -153,28 +174,5 @@ def _noise(spline: Spline, rows: Samples, weights: np.ndarray, groups: np.ndarra
     own, shared = rows.take(chosen), merged.take(groups[chosen])
     gaps = own.values - shared.values
     if not np.array_equal(own.points, shared.points):  # the slope across a group is not noise
-        gaps -= _values_on_host(spline, own.points) - _values_on_host(spline, shared.points)
+        gaps -= values_on_host(spline, own.points) - values_on_host(spline, shared.points)
     return Noise(weights[chosen] @ gaps**2 / len(chosen), smoothing * len(merged.points) / len(rows.points))
-
-
-def _values_on_host(spline: Spline, points: np.ndarray) -> np.ndarray:
-    """The values at host points that have already been multiplied by the metric."""
-    with spline.backend.scope():
-        return spline.backend.to_host(spline.in_metric(spline.backend.asarray(points, "float64"), 0))
-
-
-def held_out_residuals(spline: Spline, points: Any, values: Any) -> np.ndarray:
-    """(k, s), on the host: the residuals of the rows that a spline was fitted to, each as if it had been left out.
-
-    Rows that were merged, such as repeats, are left out together.
-    """
-    rows, _ = read_samples(points, values, 0.0, spline.metric)
-    samples = spline.samples
-    with spline.backend.scope():
-        left_out = spline.backend.to_host(spline.leave_one_out()[0])
-    nearest = KDTree(samples.points, balanced_tree=False).query(rows.points)[1]
-    if np.array_equal(rows.points, samples.points[nearest]):
-        return left_out[nearest] + (rows.values - samples.values[nearest])
-    # What leaving a sample out adds to its own residual, it adds to those of its rows.
-    added = left_out - (samples.values - _values_on_host(spline, samples.points))
-    return rows.values - _values_on_host(spline, rows.points) + added[nearest]

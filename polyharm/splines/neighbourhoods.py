@@ -23,13 +23,13 @@ class Neighbourhoods(NamedTuple):
     inner: int
 
 
-def neighbourhoods(points: np.ndarray, size: int | None = None) -> Neighbourhoods:
+def neighbourhoods(points: np.ndarray, size: int | None = None, total: int = _TOTAL) -> Neighbourhoods:
     """The nearest neighbours of a few of the points (k, n), or all of the points if they are few."""
     count, n_inputs = points.shape
     size = size or _SIZES.get(n_inputs, _SIZE_IN_MANY_COLUMNS)
     if count <= max(size, MOST_WHOLE):
         return Neighbourhoods(np.arange(count)[None], count)
-    wanted = _TOTAL // size if n_inputs <= MOST_COLUMNS else 1
+    wanted = total // size if n_inputs <= MOST_COLUMNS else 1
     centres = points[np.random.default_rng(0).choice(count, wanted, replace=False)]
     members = KDTree(points, leafsize=256, balanced_tree=False, compact_nodes=False).query(centres, size)[1]
     return Neighbourhoods(members, size // 2)

@@ -130,15 +130,6 @@ class PatchSpline(Spline):
                 yield LeftOut(residuals[kept], variances[kept], self.samples.smoothing[rows], rows), weights[kept]
             first += count
 
-    def leave_one_out(self) -> tuple[Array, Array]:
-        count = len(self.samples.points)
-        sums, totals = np.zeros((count, self.n_outputs + 1)), np.full(count, 1e-300)
-        for errors, weights in self._left_out(1.0):
-            np.add.at(sums, errors.samples, weights[:, None] * np.c_[errors.residuals, errors.variances])
-            np.add.at(totals, errors.samples, weights)
-        means = sums / totals[:, None]
-        return self.backend.asarray(means[:, :-1], "float64"), self.backend.asarray(means[:, -1], "float64")
-
     def some_left_out(self, n_patches: int) -> LeftOut:
         pieces = []
         for errors, weights in self._left_out(n_patches / np.count_nonzero(self.tree.axis < 0)):

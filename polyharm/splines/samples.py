@@ -46,6 +46,10 @@ class Samples(NamedTuple):
         """The samples with their smoothing multiplied."""
         return self._replace(smoothing=factor * self.smoothing)
 
+    def in_metric(self, factors: np.ndarray) -> "Samples":
+        """The samples with their columns multiplied."""
+        return self._replace(points=self.points * factors)
+
     def without_repeats(self) -> tuple["Samples", np.ndarray]:
         """Equal points merged, and each sample's group. That changes no spline, and smoothing 0 needs it."""
         count = len(self.points)

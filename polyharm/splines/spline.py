@@ -89,15 +89,8 @@ class Spline(ABC):
         return calibrate(self.samples, left_out, self.noise, self.kernel, self.degree, self.backend)
 
     @abstractmethod
-    def leave_one_out(self) -> tuple[Array, Array]:
-        """For each of `samples`: its value less the prediction from the others (k, s), and the variance of that (k,).
-
-        The variance is for unit amplitude, and includes the sample's smoothing.
-        """
-
-    @abstractmethod
     def some_left_out(self, n_patches: int) -> LeftOut:
-        """`leave_one_out` on the host, for all samples of an exact spline, or those in about so many patches."""
+        """Leave-one-out errors, for all samples of an exact spline, or those in about so many patches."""
 
     @abstractmethod
     def in_metric(self, rows: Array, order: int) -> Array:

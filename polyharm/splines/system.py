@@ -18,7 +18,7 @@ from .polynomials import polynomials_of
 _LARGEST_KEPT = 2**22
 _MOST_RAISES = 12
 #: Below this precision, beside the size of its row of the matrix, the tail can't do without a point.
-_LEAST_PRECISION = 1e-9
+LEAST_PRECISION = 1e-9
 
 
 class _Pivoted(Cholesky):
@@ -146,7 +146,7 @@ class System:
         """
         xp = self.basis.backend.xp
         precision = xp.linalg.diagonal(self.projected_inverse())[..., None]
-        needed = precision * self._sizes < _LEAST_PRECISION
+        needed = precision * self._sizes < LEAST_PRECISION
         variances = xp.where(needed, xp.full_like(precision, xp.inf), 1.0 / precision)
         return xp.where(needed, xp.zeros_like(radial), radial * variances), variances
 
@@ -207,7 +207,7 @@ class LeftOutGroups:
             diagonal[members] = np.linalg.diagonal(blocks)
             scales = roots[members] * roots[members].mT
             precisions, directions = np.linalg.eigh(np.nan_to_num(blocks * scales, posinf=0.0, neginf=0.0))
-            spare = precisions[:, 0] > _LEAST_PRECISION
+            spare = precisions[:, 0] > LEAST_PRECISION
             covariances = scales[spare] * ((directions[spare] / precisions[spare, None, :]) @ directions[spare].mT)
             self._covariances.append((members[spare], covariances))
             variances[members[spare]] = np.linalg.diagonal(covariances)

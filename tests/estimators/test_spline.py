@@ -94,9 +94,9 @@ def test_many_points_on_a_line(rng):
 
 def test_leave_one_out_finds_the_noise(rng):
     noisy, new = (truth[:, 0] + 0.2 * rng.standard_normal(len(truth)) for truth in (Y, TRUTH))
-    model = ph.PolyharmonicSpline("auto").fit(X, noisy)
+    model = ph.PolyharmonicSpline().fit(X, noisy)
     assert 1 - model.score(QUERIES, TRUTH[:, 0]) < 0.5 * (
-        1 - ph.PolyharmonicSpline().fit(X, noisy).score(QUERIES, TRUTH[:, 0])
+        1 - ph.PolyharmonicSpline(0).fit(X, noisy).score(QUERIES, TRUTH[:, 0])
     )
     mean, deviation = model.predict(QUERIES, return_std=True)
     assert np.mean(np.abs(mean - new) < 1.645 * deviation) == pytest.approx(0.9, abs=0.06)
@@ -117,13 +117,13 @@ def test_the_metric_and_the_kernel_are_learned(backend, rng):
 def test_a_rough_function_gets_a_rough_kernel(rng):
     rows = np.sort(rng.random((300, 1)), axis=0)
     walk = np.cumsum(np.sqrt(np.diff(rows[:, 0], prepend=0)) * rng.standard_normal(300))
-    assert ph.PolyharmonicSpline(kernel="auto").fit(rows, walk).kernel_ == "linear"
+    assert ph.PolyharmonicSpline(0, "auto").fit(rows, walk).kernel_ == "linear"
 
 
 def test_a_stray_site_does_not_sway_the_smoothing(rng):
     noisy = Y[:, 0] + 0.1 * rng.standard_normal(len(Y))
-    usual = ph.PolyharmonicSpline("auto").fit(X, noisy).smoothing_
-    assert 0.7 < ph.PolyharmonicSpline("auto").fit(np.r_[X, [[1e3, 1e3]]], np.r_[noisy, 0]).smoothing_ / usual < 1.4
+    usual = ph.PolyharmonicSpline().fit(X, noisy).smoothing_
+    assert 0.7 < ph.PolyharmonicSpline().fit(np.r_[X, [[1e3, 1e3]]], np.r_[noisy, 0]).smoothing_ / usual < 1.4
 
 
 def test_many_points_get_patches_that_save_and_load(rng, tmp_path):
@@ -140,12 +140,19 @@ def test_many_points_get_patches_that_save_and_load(rng, tmp_path):
 
 def test_too_many_points_in_many_columns_are_refused(rng):
     with pytest.raises(ValueError, match=r"16,000 points in 5 columns.*CascadeRegressor"):
-        ph.PolyharmonicSpline("auto").fit(rng.random((16_000, 5)), np.zeros(16_000))
+        ph.PolyharmonicSpline().fit(rng.random((16_000, 5)), np.zeros(16_000))
 
 
 @pytest.mark.parametrize(
     "setting",
-    [{"smoothing": -1}, {"smoothing": "best"}, {"kernel": "sinc"}, {"degree": -2}, {"degree": 200}, {"metric": [1]}],
+    [
+        {"smoothing": -1},
+        {"smoothing": "best"},
+        {"kernel": "gaussian"},
+        {"degree": -2},
+        {"degree": 200},
+        {"metric": [1]},
+    ],
 )
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import polyharm as ph
-from polyharm.splines import PatchSpline, fit_exact, fit_spline, held_out_residuals, spline_from
+from polyharm.splines import PatchSpline, fit_exact, fit_spline, held_out_error, spline_from
 
 from .cases import ask, clusters, differences, rms, survey_lines, waves, with_hole
 
@@ -28,7 +28,7 @@ LAYOUTS = {
 
 
 def patches(points, values, backend="numpy", **settings):
-    spline, _ = fit_spline(points, values, backend=backend, patches_above=0, **settings)
+    spline, *_ = fit_spline(points, values, backend=backend, patches_above=0, **settings)
     assert isinstance(spline, PatchSpline)
     return spline
 
@@ -115,24 +115,25 @@ def test_every_backend_gives_the_same_patches(shape, backend, rng, monkeypatch):
 def test_smoothing_and_weights_mean_what_they_do_for_the_exact_spline(smoothing, rng):
     points, rows, weights = rng.random((3000, 2)), rng.random((1000, 2)), 10 ** rng.uniform(-2, 1, 3000)
     values = waves(points) + 0.1 * rng.standard_normal((3000, 2))
-    spline, _ = fit_spline(points, values, smoothing=smoothing, weights=weights, backend="numpy", patches_above=0)
+    spline, *_ = fit_spline(points, values, smoothing=smoothing, weights=weights, backend="numpy", patches_above=0)
     exact = fit_exact(points, values, smoothing=smoothing / weights, backend="numpy")
     assert rms(spline(rows) - exact(rows)) < 0.15 * rms(exact(rows) - waves(rows))
 
 
 def test_merging_keeps_a_grid_s_opposite_faces_apart():
     points = np.indices((49, 49)).reshape(2, -1).T / 48
-    spline, _ = fit_spline(points, points, smoothing=1e-6, backend="numpy", patches_above=0)
+    spline, *_ = fit_spline(points, points, smoothing=1e-6, backend="numpy", patches_above=0)
     assert len(spline.samples.points) == len(points)
 
 
 def test_automatic_smoothing_averages_over_far_more_than_a_patch(rng):
     points, rows = rng.random((40_000, 2)), rng.random((2000, 2))
     values = waves(points) + 0.5 * rng.standard_normal((40_000, 2))
-    spline, _ = fit_spline(points, values, smoothing="auto", backend="numpy")
+    fitted = fit_spline(points, values, smoothing="auto", backend="numpy")
+    spline = fitted.spline
     assert rms(spline(rows) - waves(rows)) < 0.5 / np.sqrt(400)
     assert spline.deviation(rows) == pytest.approx(0.5, rel=0.05)
-    assert rms(held_out_residuals(spline, points, values)) == pytest.approx(0.5, rel=0.01)
+    assert held_out_error(*fitted) == pytest.approx(0.5, rel=0.04)
 
 
 @pytest.mark.parametrize("layout", ["lines", "hole", "clusters"])
@@ -140,20 +141,12 @@ def test_automatic_smoothing_averages_over_far_more_than_a_patch(rng):
 def test_the_deviation_is_honest_in_gaps_and_grows_outside(layout, noise, rng):
     points, rows = LAYOUTS[layout](rng), rng.random((2000, 2))
     values, new = (waves(2 * at) + noise * rng.standard_normal((len(at), 2)) for at in (points, rows))
-    spline, _ = fit_spline(points, values, smoothing="auto" if noise else 0, backend="numpy", patches_above=0)
+    spline, *_ = fit_spline(points, values, smoothing="auto" if noise else 0, backend="numpy", patches_above=0)
     errors, deviations = spline(rows) - new, spline.deviation(rows)
     assert np.mean(np.abs(errors) < 1.645 * deviations) > 0.8
     assert rms(deviations) < (4 if noise else 8) * rms(errors)  # the waves are far smoother than the kernel supposes
     outwards = np.c_[[1.1, 1.5, 3, 10, 1e3], np.full(5, 0.5)]
     assert np.all(np.diff(spline.deviation(outwards), axis=0) > 0)
-
-
-def test_held_out_residuals_leave_repeats_out_together(rng):
-    points = rng.random((COUNT, 2))
-    values = rng.standard_normal((COUNT, 1))
-    expected = fit_exact(points, values, backend="numpy").leave_one_out()[0]
-    twice = np.tile(points, (2, 1)), np.r_[values + 1, values - 1]
-    assert rms(held_out_residuals(patches(*twice), *twice) - np.r_[expected + 1, expected - 1]) < 0.1 * rms(expected)
 
 
 def test_a_richer_tail_is_taken_only_where_it_helps_and_is_allowed(rng):

@@ -9,7 +9,7 @@ import pytest
 import polyharm as ph
 from polyharm.splines import KERNELS
 from polyharm.splines.geometry import Geometry
-from polyharm.splines.selection import choose_setting
+from polyharm.splines.selection import best_setting, first_setting
 from polyharm.splines.tuning import Observations, Setting
 
 from .cases import waves
@@ -57,7 +57,7 @@ def test_it_finds_an_irrelevant_column_and_the_noise(noise, rng):
     points = rng.uniform(-1, 1, (1, 150, 3))
     values = np.sin(3 * points[..., :1]) * np.cos(2 * points[..., 1:2]) + noise * rng.standard_normal((1, 150, 1))
     data = observations(points, values, ph.get_backend("numpy"))
-    setting = choose_setting(data, [KERNELS["matern52"], KERNELS["matern72"]], Geometry.plain(3))
+    setting = best_setting(data, first_setting(data, Geometry.plain(3), 1.0), 1.0)
     assert setting.geometry.metric[2] < 0.1 * setting.geometry.metric[:2].min()
     found = np.sqrt(setting.smoothing * setting.likelihood(data).amplitude)
     assert found == pytest.approx(noise, rel=0.3)

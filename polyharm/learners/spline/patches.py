@@ -77,7 +77,8 @@ class _Recipe(NamedTuple):
         chosen = chosen[rows.known[chosen].all(axis=1)]
         points = self.scaling.apply(backend.take_rows(rows.X, chosen), backend, "float64")
         options = {"weights": rows.weights[chosen], "backend": backend, "patches_above": _PATCHES_ABOVE}
-        return fit_spline(points, backend.take_rows(rows.Y, chosen), kernel=self.kernel, smoothing=smoothing, **options)
+        values = backend.take_rows(rows.Y, chosen)
+        return fit_spline(points, values, kernel=self.kernel, smoothing=smoothing, **options)[:2]
 
     def trial(self, turn: int, n_turns: int, smoothing: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Some held-out rows, and the means and variances that a spline of the others gives them."""
