@@ -19,7 +19,7 @@ from .scripts import percentages, run
 
 matplotlib.use("agg")
 LAYERS = ["backends", "model", "splines", "records", "training", "features", "terms", "data", "uncertainty"]
-LAYERS += ["predictor", "learners", "selection", "estimators"]
+LAYERS += ["predictor", "learners", "selection", "estimators", "next_runs"]
 
 
 def imports(path):

@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import numpy as np
-import pytest
 
 import polyharm as ph
 from polyharm.testing import assert_close
