@@ -2,7 +2,8 @@ site_name: polyharm
 theme: readthedocs
 nav:
   - Quick start: index.md
-  - Surrogates: surrogates.md
+  - A simulation study: surrogates.md
+  - Uncertainty: uncertainty.md
   - Scattered data: scattered-data.md
   - Tables: tables.md
   - Running on a GPU: backends.md

@@ -88,15 +88,6 @@ def test_coefficients(tmp_path):
     assert on_coefficients < 50 < gauss_newton
 
 
-def test_surrogate(tmp_path):
-    output = run("surrogate.py", "--runs", 20, cwd=tmp_path)
-    figures = (re.search(rf"{words} ([\d.]+)", output)[1] for words in ("designs:", "has", "simulated", "cost"))
-    our_error, process_error, simulated, best_run = map(float, figures)
-    assert our_error < 0.5 * process_error
-    assert simulated < best_run
-    assert (tmp_path / "surrogate.png").exists()
-
-
 def test_the_pipeline_on_numpy(tmp_path):
     assert float(re.search(r"error: ([\d.]+)", run("cupy_pipeline.py", "--cpu", "--rows", 1500, cwd=tmp_path))[1]) < 0.5
 

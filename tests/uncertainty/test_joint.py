@@ -37,6 +37,8 @@ FITS = {
     "spline": lambda: ph.PolyharmonicSpline(0).fit(X, wave(X)),
     "smoothing spline": lambda: ph.PolyharmonicSpline(0.01).fit(X, three(X)),
     "regressor": lambda: regressor().fit(X, wave(X)),
+    "warped": lambda: regressor(target_transform="log").fit(X, np.exp(wave(X))),
+    "curves that end early": lambda: regressor().fit(X, np.where(X[:, :1] * np.arange(30) > 22, np.nan, curves(X))),
     "three outputs": lambda: regressor().fit(X, three(X)),
     "curves": lambda: regressor().fit(X, curves(X)),
     "one cascade": lambda: regressor(effort=1.0, hidden_widths=(4,), max_epochs=3).fit(NEW, three(NEW)),
@@ -88,6 +90,13 @@ def test_draws_are_smooth_functions_through_exact_runs(name, fitted):
     draws = fitted(name).sample_y(ROWS, 200, random_state=0)
     assert np.abs(draws[:2] - wave(X[:2])[:, None]).max() < 0.1 * draws[2].std()
     assert np.std(draws[2] - draws[6]) < 0.2 * draws[2].std()
+
+
+def test_draws_of_an_output_over_decades_are_positive_and_hold_the_truth():
+    draws, truth = regressor().fit(X, np.exp(6 * wave(X))).sample_y(NEW, 200, random_state=0), np.exp(6 * wave(NEW))
+    low, high = np.quantile(draws, [0.05, 0.95], axis=1)
+    assert draws.min() > 0
+    assert np.mean((low < truth) & (truth < high)) > 0.75
 
 
 def test_draws_are_joint_across_outputs(fitted):

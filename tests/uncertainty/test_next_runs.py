@@ -1,7 +1,6 @@
 """`ph.suggest`."""
 
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -27,10 +26,9 @@ def fit(rows, y):
     return ph.CascadeRegressor(effort=0.05, random_state=0).fit(rows, y)
 
 
-def with_failures(model, rows):
-    model = pickle.loads(pickle.dumps(model))
-    model.fit_ = replace(model.fit_, failed_runs=rows)
-    return pickle.loads(pickle.dumps(model))
+def fit_with_failures(rows, failed):
+    """It is also saved and opened."""
+    return pickle.loads(pickle.dumps(fit(np.r_[rows, failed], np.r_[bowl(rows), np.full(len(failed), np.nan)])))
 
 
 @pytest.fixture(scope="module")
@@ -75,16 +73,17 @@ def test_a_seed_fixes_the_picks_and_bounds_hold(model):
 
 @pytest.mark.parametrize("goal", ["explore", "minimize"])
 def test_picks_keep_away_from_where_runs_fail(goal):
-    rows = RNG.random((80, 2))
+    rows = np.random.default_rng(1).random((80, 2))
     fails = rows[:, 1] > 0.6
     model = fit(rows[~fails], bowl(rows[~fails]))
     assert ph.suggest(model, 4, BOX, goal=goal, random_state=0)[:, 1].max() > 0.65
-    assert ph.suggest(with_failures(model, rows[fails]), 4, BOX, goal=goal, random_state=0)[:, 1].max() < 0.63
+    model = fit_with_failures(rows[~fails], rows[fails])
+    assert ph.suggest(model, 4, BOX, goal=goal, random_state=0)[:, 1].max() < 0.63
 
 
-def test_a_failed_run_is_never_picked_and_a_made_one_only_last(model):
+def test_a_failed_run_is_never_picked_and_a_made_one_only_last():
     candidates = np.r_[NEW[:3], NEW[:6], X[:1]]
-    failed = with_failures(model, NEW[:3])
+    failed = fit_with_failures(X, NEW[:3])
     for goal in ("explore", "minimize"):
         picks = ph.suggest(failed, 4, candidates=candidates, goal=goal, random_state=0)
         assert sorted(picks[:3].tolist()) == sorted(NEW[3:6].tolist())
