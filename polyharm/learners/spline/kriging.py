@@ -74,7 +74,7 @@ class Kriging:
         if not self.is_final or not may_have_memorised or len(self.points) > _MOST_RETUNED_POINTS:
             return [self.process] * rows.n_folds
         free, processes = Free(sheared=np.asarray(geometry.shear.any(axis=0))), []
-        # With a poor fit, few rows or few clusters, much of the setting may be chance, which a start from it would keep.
+        # With a poor fit, or few rows or clusters, much of the setting may be chance, and a start from it keeps that.
         residuals = self.process.left_out_residuals(self.process.data.values[0, ...])
         is_poor = np.sqrt(np.mean(np.sum(residuals**2, axis=1))) > _POOR_FIT * rows.spread
         starts_afresh = is_poor or self._can_fit_anything or 2 * self._n_independent < len(self.points)

@@ -1,0 +1,96 @@
+"""The selector: honest held-out predictions, failures, Ctrl-C, the choice of learners, and workers."""
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+import polyharm as ph
+from polyharm.learners.cascade.mini_batches import MiniBatches
+from polyharm.learners.linear import Linear
+from polyharm.learners.spline import Spline
+from polyharm.selection.folds import folds_for
+from polyharm.selection.lineup import lineup
+from polyharm.selection.selector import select
+
+from ..estimators.helpers import classifier, regressor, rms
+from ..tasks import task_of
+
+
+def wave(X):
+    return np.sin(3 * X[:, 0]) + X[:, 1] * X[:, 2]
+
+
+X, NEW = np.random.default_rng(0).random((2, 120, 3))
+y = wave(X) + 0.1 * np.random.default_rng(1).standard_normal(120)
+
+
+@pytest.mark.parametrize("learner", ["linear", "spline", "cascade", "trees"])
+@pytest.mark.parametrize("n_columns", [2, 60])
+def test_no_learner_predicts_noise_on_the_rows_that_it_holds_out(rng, learner, n_columns):
+    """Any skill on pure noise is a row's target reaching its own prediction."""
+    table = (
+        pd.DataFrame(rng.random((200, n_columns))).add_prefix("x").assign(site=rng.integers(60, size=200).astype(str))
+    )
+    task = task_of(table.assign(site="s" + table.site), rng.standard_normal(200), learners=learner, effort=0.2)
+    model, folds, _ = select(lineup(task), task, folds_for(task))
+    assert rms(model.held_out - folds.targets) > 0.95
+
+
+def test_columns_that_were_picked_with_the_held_out_rows_do_not_flatter_a_spline(rng):
+    model = regressor(learners=["linear", "spline"], effort=0.1).fit(rng.random((40, 1500)), rng.standard_normal(40))
+    assert list(model.settings_["blend"]) == ["linear"]
+
+
+@pytest.mark.parametrize("failure", [np.linalg.LinAlgError, FloatingPointError, MemoryError])
+def test_a_learners_failure_does_not_end_the_fit(monkeypatch, failure):
+    def fail(*_):
+        raise failure
+
+    monkeypatch.setattr(Spline, "learn", fail)
+    model = regressor(learners=["linear", "spline"]).fit(X, y)
+    assert list(model.settings_["blend"]) == ["linear"]
+    monkeypatch.setattr(Linear, "learn", fail)
+    with pytest.raises(failure):
+        model.fit(X, y)
+
+
+def test_ctrl_c_keeps_the_candidates_that_were_finished(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(MiniBatches, "learn", interrupt)
+    model = regressor()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert rms(model.predict(NEW) - wave(NEW)) < 0.08
+
+
+@pytest.mark.parametrize(
+    ("learner", "kinds"),
+    [("linear", {"linear"}), ("trees", {"trees"}), ("cascade", {"cascade"}), ("spline", {"spline"})],
+)
+def test_a_user_chooses_the_learners(learner, kinds):
+    model = regressor(learners=[learner], effort=0.2).fit(X, y)
+    assert {term.kind for term in model.predictor_.terms} | {"linear"} == kinds | {"linear"}
+    assert model.score(NEW, wave(NEW)) > 0.1
+
+
+def test_learners_that_cannot_serve_are_named():
+    with pytest.raises(ValueError, match="only 'spline', which can't be used for classes"):
+        classifier(learners="spline").fit(X, y > 1)
+    with pytest.raises(ValueError, match="forest"):
+        regressor(learners=["forest"]).fit(X, y)
+
+
+def test_the_workers_do_not_change_the_result():
+    def predictions(**parameters):
+        return regressor(effort=0.2, **parameters).fit(X, np.c_[y, np.abs(X[:, 0] - X[:, 1])]).predict(NEW)
+
+    alone = predictions(n_jobs=1)
+    np.testing.assert_array_equal(predictions(), alone)
+    np.testing.assert_array_equal(predictions(n_jobs=2), alone)
+    distributed = pytest.importorskip("distributed")
+    options = {"processes": False, "dashboard_address": None, "n_workers": 1, "threads_per_worker": 2}
+    with distributed.Client(**options), joblib.parallel_config(backend="dask"):
+        np.testing.assert_array_equal(predictions(n_jobs=2), alone)
