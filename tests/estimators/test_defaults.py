@@ -47,9 +47,11 @@ KINDS = ["few rows", "wide", "skewed columns", "heavy tails", "faint peak"]
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_regressor_matches_ridge(kind, rng):
-    X, signal, noise, n = linear_problem(kind, rng)
-    ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-6, 4, 21)))
-    ours, theirs = (m.fit(X[:n], (signal + noise)[:n]).score(X[n:], signal[n:]) for m in (regressor(), ridge))
+    ridge, scores = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-6, 4, 21))), []
+    for _ in range(4 if kind == "few rows" else 1):  # one draw of so few is mostly chance
+        X, signal, noise, n = linear_problem(kind, rng)
+        scores.append([m.fit(X[:n], (signal + noise)[:n]).score(X[n:], signal[n:]) for m in (regressor(), ridge)])
+    ours, theirs = np.mean(scores, axis=0)
     assert ours > (0.98 if kind == "heavy tails" else theirs - 0.05)
 
 

@@ -22,11 +22,11 @@ def test_unrelated_exact_targets_are_each_met_closely_however_many(rng, n_target
     assert rms(regressor(**QUICK).fit(X[:60], y[:60]).predict(X[60:]) - y[60:]) < 2e-3
 
 
-@pytest.mark.parametrize("n_columns", [151, 321])
+@pytest.mark.parametrize("n_columns", [150, 321])
 def test_idle_columns_do_not_hide_the_few_that_act(rng, n_columns):
     X = rng.random((500, n_columns))
     y = np.sin(3 * X[:, 0]) + X[:, 1] ** 2
-    assert rms(regressor(**QUICK, effort=0.3).fit(X[:300], y[:300]).predict(X[300:]) - y[300:]) < 0.02
+    assert rms(regressor(**QUICK).fit(X[:300], y[:300]).predict(X[300:]) - y[300:]) < 0.02
 
 
 def test_a_flag_is_learned_as_well_as_a_boolean_as_it_is_as_a_number(rng):

@@ -1,5 +1,6 @@
 """The selector: honest held-out predictions, failures, Ctrl-C, the choice of learners, and workers."""
 
+import distributed
 import joblib
 import numpy as np
 import pandas as pd
@@ -90,7 +91,6 @@ def test_the_workers_do_not_change_the_result():
     alone = predictions(n_jobs=1)
     np.testing.assert_array_equal(predictions(), alone)
     np.testing.assert_array_equal(predictions(n_jobs=2), alone)
-    distributed = pytest.importorskip("distributed")
     options = {"processes": False, "dashboard_address": None, "n_workers": 1, "threads_per_worker": 2}
     with distributed.Client(**options), joblib.parallel_config(backend="dask"):
         np.testing.assert_array_equal(predictions(n_jobs=2), alone)

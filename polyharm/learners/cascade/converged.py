@@ -128,7 +128,9 @@ class Converged(Learner):
 
     def promise(self, brief: Brief) -> float:
         if not self.problems:
-            return _FIRST_PROMISE if _hopeful_parts(brief) else NEVER
+            # Where other learners leave the spline far behind, the targets are not the smooth kind that suits these.
+            lag = brief.lag_of("spline") if "spline" in brief.errors else 1.0
+            return _FIRST_PROMISE * lag if _hopeful_parts(brief) else NEVER
         if NAME not in brief.errors:  # they diverged
             return NEVER
         lag = float(np.min(_own_errors(brief) / brief.least_errors))

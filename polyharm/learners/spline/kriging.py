@@ -45,7 +45,7 @@ class Kriging:
     """A setting, and the rows that are its process's points.
 
     Attributes:
-        points: Their numbers, in random order. A group is among them whole or not at all, but for wild rows.
+        points: Their numbers, in random order but for held-out rows coming last. A group is among them whole or not at all, but for wild rows.
         wild: The rows that are kept out of the points: no smooth function comes near them, or their value is unknown.
         is_final: Whether it is more than a quick look, so that its held-out errors must not be flattering.
     """
@@ -192,7 +192,7 @@ class Kriging:
         # Under a very flat kernel, the little smoothing that float64 needs is enough to pass noise by.
         noise = max(likeliest, self.process.misfit) / self.rows.spread
         # A sample that fits poorly can't tell noise from detail.
-        return noise if self.has_all_rows else max(noise, min(self.error, 1.0) ** 2)
+        return noise if self.has_all_rows else max(noise, self.error * min(2 * self.error, 1.0))
 
     @property
     def is_exact(self) -> bool:

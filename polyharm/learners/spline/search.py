@@ -79,7 +79,8 @@ class Search:
         self, learn: Callable[[Observations], Setting], most_points: int, wild: tuple[int, ...], is_final: bool
     ) -> Kriging:
         points = np.setdiff1d(_leading_groups(self.rows, most_points, wild), wild)
-        points = points[np.argsort(scrambled(points))]
+        # The setting is learned from the leading points, so those that are never held out go first.
+        points = points[np.lexsort([scrambled(points), self.rows.folds[points] >= 0])]
         sample = points
         if self.thins:
             sample = np.setdiff1d(np.unique(self.rows.clusters[: self.rows.n_learnable], return_index=True)[1], wild)
