@@ -69,14 +69,14 @@ class Clusters(NamedTuple):
 
 
 def _with_whole_sweeps(points: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    """The clusters' numbers, once those are joined that sweep one column at the same setting of several others.
+    """The clusters' numbers, once those are joined that sweep one column at the same setting of the others.
 
     However far apart two such stretches are, one gives away the setting's effect on the other.
     """
     starts = points[np.unique(numbers, return_index=True)[1]]
     is_swept = np.zeros(starts.shape, dtype=bool)
     np.logical_or.at(is_swept, numbers, points != starts[numbers])
-    is_sweep = (is_swept.sum(axis=1) == 1) & (points.shape[1] > 2)
+    is_sweep = is_swept.sum(axis=1) == 1
     _, sweeps = group_rows(np.where(is_swept, -1.0, starts))
     is_sweep &= np.bincount(sweeps[numbers])[sweeps] <= len(points) / _LEAST_SWEEPS
     joined = np.where(is_sweep, len(starts) + sweeps, np.arange(len(starts)))

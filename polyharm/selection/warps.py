@@ -108,8 +108,7 @@ def _best_warp(sketch: Sketch, curve: np.ndarray, options: list[_Warp]) -> _Warp
     gain = straight.deviances[0] - best.deviances[best.choice]
     is_clear = gain > _EVIDENCE + len(rows) * (_EVIDENCE_PER_POINT + _EVIDENCE_PER_SQUARED_ERROR * best.error**2)
     # Over decades, errors in y's units are those of the few largest values. Any other warp must lower them.
-    is_harmless = best.own_error < straight.own_error
-    is_harmless |= options[best.choice].is_logarithm and straight.error > _SMOOTH
+    is_harmless = options[best.choice].is_logarithm or best.own_error < straight.own_error
     return options[best.choice if is_clear and is_harmless else 0]
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import polyharm as ph
 from polyharm.learners.cascade.mini_batches import MiniBatches
 from polyharm.learners.linear import Linear
 from polyharm.learners.spline import Spline

@@ -45,7 +45,8 @@ class Kriging:
     """A setting, and the rows that are its process's points.
 
     Attributes:
-        points: Their numbers, in random order but for held-out rows coming last. A group is among them whole or not at all, but for wild rows.
+        points: Their numbers, in random order but for held-out rows coming last.
+            A group is among them whole or not at all, but for wild rows.
         wild: The rows that are kept out of the points: no smooth function comes near them, or their value is unknown.
         is_final: Whether it is more than a quick look, so that its held-out errors must not be flattering.
     """

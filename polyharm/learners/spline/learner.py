@@ -20,7 +20,9 @@ _FIRST_POINTS, _USUAL_POINTS, _MOST_POINTS = 900, 4000, 9000
 _MATRICES = 5
 # With less noise than this, over the targets' spread, the right kernel can gain many times.
 _SLIGHT_NOISE, _CLEAN_PROMISE = 0.05, 0.1
-_NOISY_PROMISE, _DOUBT_OF_THINNING, _LEAST_GAIN = 0.85, 1.2, 1.02
+_NOISY_PROMISE, _DOUBT_OF_THINNING = 0.85, 1.2
+# What the usual number of points must gain. Fewer cost less, and need to gain less.
+_LEAST_GAIN = 0.07
 # A second setting, for the places between clusters, needs so many of them, and at most this share of the rows.
 _LEAST_CLUSTERS, _MOST_CLUSTER_SHARE = 20, 0.7
 
@@ -77,12 +79,15 @@ class _WholeSearch(Learner):
             return _CLEAN_PROMISE * lag
         if self.first[0].has_all_rows:
             return _NOISY_PROMISE * lag
-        return lag * self._reach_of_more_points * _LEAST_GAIN
+        return lag * self._reach_of_more_points * (1 + _LEAST_GAIN * (self._n_points / _USUAL_POINTS) ** 2)
+
+    @property
+    def _n_points(self) -> int:
+        return min(self.first[0].rows.n_learnable, self.most_points)
 
     @cached_property
     def _reach_of_more_points(self) -> float:
-        n_points = min(self.first[0].rows.n_learnable, self.most_points)
-        return min(one.error_with(n_points) / (one.error + 1e-300) for one in self.first)
+        return min(one.error_with(self._n_points) / (one.error + 1e-300) for one in self.first)
 
     def learn(self, brief: Brief) -> Outcome:
         task, n_points = brief.task, self.most_points
