@@ -7,6 +7,8 @@ import argparse
 import csv
 import re
 import sys
+import warnings
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -24,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("file", nargs="?", type=Path, default=SAMPLE, help="a CSV file in UTF-8")
     parser.add_argument("--target", default="hires", help="the column to predict")
     parser.add_argument("--classes", action="store_true", help="the target is a class, not a number")
-    parser.add_argument("--decimal", default=".", help="the decimal mark")
+    parser.add_argument("--decimal", help="the decimal mark, if it is not a point")
     parser.add_argument("--thousands", help="the mark between thousands, if there is one")
     parser.add_argument(
         "--dates",
@@ -41,18 +43,19 @@ def parse_arguments() -> argparse.Namespace:
 
 def read(arguments: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
     """The features and the target of the rows that have one."""
-    table = pd.read_csv(
-        arguments.file,
-        sep=None,
-        engine="python",
-        encoding="utf-8-sig",
-        skiprows=arguments.skip_rows,
-        decimal=arguments.decimal,
-        thousands=arguments.thousands,
+    read_csv = partial(
+        pd.read_csv, arguments.file, sep=None, engine="python", encoding="utf-8-sig", skiprows=arguments.skip_rows
     )
+    decimal = arguments.decimal or ("," if arguments.thousands == "." else ".")
+    table = read_csv(decimal=decimal, thousands=arguments.thousands)
     if not isinstance(table.index, pd.RangeIndex):  # pandas has taken the first cells for an index
         raise ValueError("its rows have more cells than its header. Check the header, or give --skip-rows.")
-    table = table.rename(columns=str.strip).replace(r"^\s*$", np.nan, regex=True)
+    table, cells = table.rename(columns=str.strip), read_csv(dtype=str).rename(columns=str.strip)
+    dates = dict(arguments.dates)
+    written_dates = [name for name in table if dates.get(name, "serial") != "serial"]
+    table[written_dates] = cells[written_dates]  # with their points
+    require_clear_points(cells.drop(columns=written_dates), arguments)
+    table = table.replace(r"^\s*$", np.nan, regex=True)
     table = table[sorted(table, key=str.casefold)]  # so that their order in the file makes no difference
     matches = [name for name in table if name.casefold() == arguments.target.casefold()]
     if len(matches) != 1:
@@ -63,7 +66,22 @@ def read(arguments: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series]:
     y = table.pop(matches[0])
     if table.empty:
         raise ValueError("it has no rows with a target and features.")
-    return with_dates(table.dropna(axis="columns", how="all"), dict(arguments.dates)), read_target(y, arguments.classes)
+    return with_dates(table.dropna(axis="columns", how="all"), dates), read_target(y, arguments.classes)
+
+
+def require_clear_points(cells: pd.DataFrame, arguments: argparse.Namespace) -> None:
+    """Raise if a point may be misread: 1.385 can be over a thousand, and pandas can make 01.02.2030 a number."""
+    for name, column in cells.items():
+        pointed = column[column.str.fullmatch(r"\s*-?\d+(\.\d+)+\s*", na=False)]
+        are_thousands = pointed.str.fullmatch(r"\s*-?[1-9]\d{0,2}(\.\d{3})+\s*")
+        if arguments.thousands == ".":
+            if not are_thousands.all():
+                cell = pointed[~are_thousands].iloc[0]
+                raise ValueError(f"{name!r} holds {cell!r}, whose point marks no thousands. For a date, give --dates.")
+        elif arguments.decimal != "." and len(pointed) and are_thousands.all():
+            raise ValueError(
+                f"{name!r} holds {pointed.iloc[0]!r}. Give --decimal . or --thousands . to say what it is."
+            )
 
 
 def with_dates(table: pd.DataFrame, formats: dict[str, str]) -> pd.DataFrame:
@@ -128,6 +146,7 @@ def main(arguments: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     given = parse_arguments()
+    warnings.formatwarning = lambda message, *_: f"Note: {message}\n"
     try:
         main(given)
     except (OSError, ValueError, csv.Error) as error:

@@ -17,7 +17,7 @@ TABLE = pd.read_csv(SAMPLE)
 
 def read_text(text, folder, **options):
     (folder / "table.csv").write_text(text, encoding="utf-8")
-    defaults = {"target": "hires", "classes": False, "decimal": ".", "thousands": None, "skip_rows": 0, "dates": []}
+    defaults = {"target": "hires", "classes": False, "decimal": None, "thousands": None, "skip_rows": 0, "dates": []}
     return read(Namespace(file=folder / "table.csv", **defaults | options))
 
 
@@ -42,12 +42,25 @@ def test_dates_in_a_given_form(cell, form, tmp_path):
     assert X.day.tolist() == [pd.Timestamp("2024-02-01")]
 
 
+def test_points_are_what_the_options_say(tmp_path):
+    text = "day;hires\n01.02.2024;1.071\n"
+    dates = [("day", "%d.%m.%Y")]
+    assert read_text(text, tmp_path, dates=dates, decimal=".")[1].tolist() == [1.071]
+    X, y = read_text(text, tmp_path, dates=dates, thousands=".")
+    assert (X.day[0], y[0]) == (pd.Timestamp("2024-02-01"), 1071)
+    with pytest.raises(ValueError, match=r"'01\.02\.2024'.*--dates"):
+        read_text(text, tmp_path, thousands=".")
+    with pytest.raises(ValueError, match="--thousands"):
+        read_text(text, tmp_path, dates=dates, decimal=",")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("day,hires\n", "no rows"),
         ("day,hires\na,1\nb,2\nTotal,3\n", "total"),
         ('day,hires\na,"1,071"\n', "'1,071'"),
+        ("day;hires\na;1.071\nb;368\n", "'1.071'.*--thousands"),
         ("day,hires\n45000,1\n", "--dates day serial"),
         ("Title,\nday,hires\na,1\n", "skip-rows"),
     ],
