@@ -4,6 +4,7 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
 from scipy.interpolate import RBFInterpolator
 
 import polyharm as ph
@@ -94,9 +95,9 @@ def fitting_frame(backend, n):
     return partial(fit_cascade, *frame(n), 0, backend=backend), lambda: fit_lightgbm(frame(n).for_trees())
 
 
-def predicting_frame(backend, n):
+def predicting_frame(backend, n, library=pd.DataFrame):
     (ours, trees), table = frame_models(), frame(n)
-    return partial(ours.to(backend).predict, table.X), lambda: trees.predict(table.for_trees().X)
+    return partial(ours.to(backend).predict, library(table.X)), lambda: trees.predict(table.for_trees().X)
 
 
 FEATURES = {
@@ -110,4 +111,5 @@ FEATURES = {
     "patches, by points": ("SciPy, 50 neighbours", patches, (20_000, 60_000)),
     "fit, frame": ("LightGBM", fitting_frame, (70, 2000, 20_000)),
     "frame, predict": ("LightGBM", predicting_frame, CALLS),
+    "polars frame, predict": ("LightGBM", partial(predicting_frame, library=pl.from_pandas), CALLS),
 }
