@@ -114,6 +114,7 @@ def fit_local_factor(
     # In these coordinates the prior is independent for each weight. The place is one more sign, of a kind of its own.
     whitening = block_diag(np.eye(len(step_signs)), _radial_whitening(centres))
     design = (features - means) @ whitening
+    del features  # the fit below holds several arrays of this size
     owners = np.r_[step_signs, np.full(design.shape[1] - len(step_signs), len(kinds))]
     prior = _prior(design, owners, np.r_[kinds, kinds.max() + 1])
     weights, left_out = _likeliest(design, prior, errors, groups, echoes)

@@ -272,6 +272,11 @@ def test_a_gap_that_training_never_had_is_the_median():
     np.testing.assert_allclose(model.vjp(gaps)[1](np.ones(5)), expected, atol=1e-5)
 
 
+def test_a_column_of_nearly_all_gaps_is_filled_with_a_value_that_it_has():
+    columns, _ = learned(np.where(np.arange(2000) == 1001, 7.0, np.nan))
+    assert columns.encode(np.array([[np.nan, 0.0]])).tolist() == [[7, 0, 1]]
+
+
 def test_a_mapped_file_with_gaps_is_never_loaded_whole(tmp_path):
     X, y = gappy(160_000, 120)
     np.save(tmp_path / "X.npy", X)

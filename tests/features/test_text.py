@@ -96,6 +96,7 @@ def test_the_clock_is_the_zones_own_on_the_days_that_it_changes(zone):
     moments = pd.date_range("2024-03-09", "2024-11-05", freq="47min", tz="UTC").tz_convert(zone)
     _, values = learned(moments)
     np.testing.assert_array_equal(values, (moments.tz_localize(None) - pd.Timestamp(0)).total_seconds())
+    np.testing.assert_array_equal(learned(pd.Series(moments[::50], dtype=object))[1], values[::50])
 
 
 def test_a_zone_without_a_name_is_a_warning():

@@ -38,7 +38,8 @@ def learn_columns(X: Any, backend: Backend, processes: Processes, *, more_to_com
     is_complete = first_nonfinite(values, table.used) is None
     if not is_complete:
         columns.refuse_infinity(values, table.used)
-    rows = np.arange(table.n_rows) if table.used is None else np.flatnonzero(table.used)
+    used = slice(None) if table.used is None else table.used
+    rows = np.arange(table.n_rows)[used]
     fills, has_gaps = _fills_and_gaps(values, rows, is_complete, processes)
 
     features = []
@@ -49,9 +50,9 @@ def learn_columns(X: Any, backend: Backend, processes: Processes, *, more_to_com
             if has_gaps[owner]:
                 features.append(Feature("gap", owner, 1.0))
         if column.kind in ("category", "code"):
-            features += _indicators(owner, column, values[rows, owner], processes, more_to_come)
+            features += _indicators(owner, column, values[used, owner], processes, more_to_come)
         if column.kind == "date":
-            features += _calendar(owner, values[rows, owner], processes, more_to_come)
+            features += _calendar(owner, values[used, owner], processes, more_to_come)
     if not features:
         raise ValueError("X has only identifiers, constant text and gaps: there is nothing to learn from.")
     return replace(columns, encoding=Encoding.of(features)), Matrix(values, table.restore)
@@ -64,8 +65,9 @@ def _fills_and_gaps(
     sample = home_of(values).take_rows(values, rows[:: ceil_div(len(rows), _MEDIAN_ROWS)])
     typical, has_gaps = _medians(sample), np.zeros(values.shape[1], dtype=bool)
     if not is_complete:
-        has_gaps, greatest = _gaps_and_greatest(values, rows)
-        typical = np.where(np.isfinite(typical), typical, greatest)  # the sample may have met only gaps
+        # The sample may have met only a column's gaps.
+        has_gaps, greatest = _gaps_and_greatest(values, rows, np.flatnonzero(np.isinf(typical)))
+        typical = np.where(np.isinf(typical), greatest, typical)
     everyones, gaps = zip(*processes.gather((typical, has_gaps)), strict=True)
     agreed = _medians(np.where(np.isfinite(everyones), everyones, np.nan))
     return np.nan_to_num(agreed, posinf=0.0), np.any(gaps, axis=0)
@@ -81,16 +83,17 @@ def _medians(values: Array) -> np.ndarray:
     return home.to_host(xp.take_along_axis(ordered, middle, axis=0))[0]
 
 
-def _gaps_and_greatest(values: Array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each column has a gap, and its greatest value, from one streaming pass."""
-    home, count = home_of(values), values.shape[1]
+def _gaps_and_greatest(values: Array, rows: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each column has a gap, and the greatest value of each `wanted` one, from one streaming pass."""
+    home, (n_rows, count) = home_of(values), values.shape
     xp, has_gaps, greatest = home.xp, np.zeros(count, dtype=bool), np.full(count, -np.inf)
     for span in spans(len(rows), max(1, _CHUNK_ELEMENTS // count)):
-        piece = home.asarray(home.take_rows(values, rows[span]), "float64")
-        gaps = xp.isnan(piece)
-        has_gaps |= home.to_host(xp.any(gaps, axis=0))
-        known = xp.where(gaps, xp.full_like(piece, -xp.inf), piece)
-        greatest = np.maximum(greatest, home.to_host(xp.max(known, axis=0)))
+        piece = values[span, :] if len(rows) == n_rows else home.take_rows(values, rows[span])
+        has_gaps |= home.to_host(xp.any(xp.isnan(piece), axis=0))
+        if len(wanted):
+            piece = home.asarray(home.take_columns(piece, wanted), "float64")
+            known = xp.where(xp.isnan(piece), xp.full_like(piece, -xp.inf), piece)
+            greatest[wanted] = np.maximum(greatest[wanted], home.to_host(xp.max(known, axis=0)))
     return has_gaps, greatest
 
 

@@ -57,7 +57,8 @@ def _summary(cells: Cells, more_to_come: bool) -> _Summary:
             text = cells.spelled(item)
             counts[text] = counts.get(text, 0) + times
     listed = None if cells.listed is None else [cells.spelled(level) for level in cells.listed]
-    return _Summary("text", Counter(counts), listed=listed, is_ordered=cells.is_ordered)
+    zone = next((getattr(item.tzinfo, "key", None) for item in items if getattr(item, "tzinfo", None)), None)
+    return _Summary("text", Counter(counts), zone, listed, cells.is_ordered)
 
 
 def _column(name: Any, summaries: tuple[_Summary, ...], more_to_come: bool) -> Column:
@@ -79,7 +80,8 @@ def _column(name: Any, summaries: tuple[_Summary, ...], more_to_come: bool) -> C
         _object_to_quantities(name, texts, counts, more_to_come)
         return category_of_text(name, counts, more_to_come)
     if kind == "date":
-        return Column(kind, zone=_storable_zone(name, typed[0].zone) if typed else _zone_of(texts[0]))
+        zone = next((summary.zone for summary in summaries if summary.zone), None)
+        return Column(kind, zone=_storable_zone(name, zone or (None if typed else _zone_of(texts[0]))))
     if kind == "number":
         return Column("code") if not typed and _may_be_codes(texts, counts) else NUMBER
     return Column(kind)
