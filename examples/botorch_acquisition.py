@@ -44,7 +44,7 @@ def main():
         # BoTorch takes the errors to be Gaussian in y's units, which they are not after a warp.
         regressor = ph.CascadeRegressor(target_transform=None, random_state=0).fit(X, problem(X))
         acquisition = qLogExpectedImprovement(Surrogate(regressor), best_f=problem(X).max())
-        candidates = draw_sobol_samples(problem.bounds, 1024, q=1, seed=1 + batch)[:, 0]
+        candidates = draw_sobol_samples(problem.bounds, 512, q=1, seed=1 + batch)[:, 0]
         picks, _ = optimize_acqf_discrete(acquisition, 4, candidates, max_batch_size=128)
         X = torch.cat([X, picks])
         print(f"the best of {len(X)} runs is {problem.optimal_value - problem(X).max():.3f} from the optimum")

@@ -66,7 +66,10 @@ def suggest(
         space = Candidates.of(values, outlook, n, generator)
         positions = space.positions_of(picks_from(space))
     home = backend_of(candidates)
-    return home.take_rows(candidates, positions) if home else _safe_indexing(candidates, positions)
+    if home is None:
+        return _safe_indexing(candidates, positions)
+    with home.scope():
+        return home.take_rows(candidates, positions)
 
 
 def _box_of_runs(outlook: Outlook) -> np.ndarray:
