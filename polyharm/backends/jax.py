@@ -17,8 +17,8 @@ class JaxBackend(Backend):
     is_differentiated = True
 
     def __init__(self) -> None:
-        with jax.ensure_compile_time_eval():
-            super().__init__(jax.numpy, name="jax")
+        # No array is made here: JAX's first one takes most of a GPU's memory, and `available_backends` only asks.
+        self.xp, self.device, self.name = jax.numpy, None, "jax"
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, jax.Array)

@@ -6,6 +6,7 @@ import pytest
 
 import polyharm as ph
 
+from ..scripts import python
 from .models import RECIPES, Recipe, assert_answers, case_of
 
 
@@ -41,3 +42,8 @@ def test_predict_can_be_traced_and_leaves_no_tracer_behind():
 def test_without_float64_the_error_says_how_to_turn_it_on():
     with jax.enable_x64(False), pytest.raises(ph.BackendError, match="jax_enable_x64"):
         case_of(Recipe("exact", n_outputs=2)).model.to("jax").as_function()
+
+
+def test_choosing_jax_does_not_start_its_devices():
+    finished = python("import polyharm as ph; print(ph.get_backend('jax').name)", JAX_PLATFORMS="missing")
+    assert finished.stdout == "jax\n", finished.stderr
