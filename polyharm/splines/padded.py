@@ -39,10 +39,10 @@ def _boxes_of(rows: Array, tree: Tree, backend: Backend) -> Array:
     axis = np.maximum(tree.axis, 0)
     lower = np.where(is_leaf, np.arange(len(axis)), tree.target)
     split = backend.asarray(np.where(is_leaf, np.inf, tree.high[lower, axis]), "float64")
-    axis, lower = backend.asarray(axis[:, None], "int64"), backend.asarray(lower, "int64")
+    directions, lower = backend.asarray(np.eye(rows.shape[1])[axis], "float64"), backend.asarray(lower, "int64")
     nodes = xp.astype(xp.zeros_like(rows[:, 0]), xp.int64)
     for _ in tree.generations()[1:]:
-        position = xp.take_along_axis(rows, backend.take_rows(axis, nodes), axis=1)[:, 0]
+        position = xp.vecdot(rows, backend.take_rows(directions, nodes))
         goes_up = position > backend.take_rows(split, nodes)
         nodes = backend.take_rows(lower, nodes) + xp.astype(goes_up, xp.int64)
     return nodes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import polyharm as ph
@@ -49,7 +49,8 @@ def for_drawn_recipes(test):
     recipes = st.builds(Recipe, kinds, st.integers(1, 3), st.booleans(), st.booleans(), st.integers(0, 1000))
     for recipe in RECIPES:
         test = example(recipe=recipe)(test)
-    return settings(max_examples=settings.default.max_examples // 12)(given(recipe=recipes)(test))
+    few = settings(max_examples=settings.default.max_examples // 12, phases=[Phase.explicit, Phase.generate])
+    return few(given(recipe=recipes)(test))  # shrinking would fit hundreds of models
 
 
 @cache

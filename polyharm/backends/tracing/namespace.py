@@ -11,7 +11,7 @@ from .symbol import ELEMENTWISE, Symbol, call
 
 _REDUCTIONS = {"all", "any", "argmax", "max", "mean", "min", "prod", "sum"}
 # They take arrays by position, and all else by keyword.
-_REGULAR = ELEMENTWISE | _REDUCTIONS | {"argsort", "take", "take_along_axis"}
+_REGULAR = ELEMENTWISE | _REDUCTIONS | {"argsort", "take"}
 
 
 class Namespace:
