@@ -8,7 +8,7 @@ nav:
   - Tables: tables.md
   - Running on a GPU: backends.md
   - Deploying a model: embedding.md
-  - Choosing settings: settings.md
+  - How a fit works: settings.md
   - Saving: saving.md
   - Large data: large-data.md
   - The paper's cascade by hand: training.md

@@ -14,8 +14,8 @@ def are_complete(y):
 class Simulator:
     """Runs in the order of a Sobol sequence. Failed ones have NaN in y."""
 
-    def __init__(self, folder, name):
-        self.arrays = dict(np.load(folder / "simulators" / f"{name}.npz"))
+    def __init__(self, arrays):
+        self.arrays = arrays
         #: Whether errors are measured on the logarithm of y, which spans decades.
         self.is_logarithmic = "log_y" in self.arrays
 
@@ -36,6 +36,10 @@ class Simulator:
         for column in self.arrays.get("log_columns", []) if by_hand else []:
             frame[column] = np.log(frame[column])
         return frame.astype(dict.fromkeys(self.arrays.get("categories", []), "category")).add_prefix("x")
+
+
+def simulators(folder):
+    return {name: Simulator(dict(np.load(folder / "simulators" / f"{name}.npz"))) for name in SIMULATORS}
 
 
 def survey(folder, name):

@@ -40,10 +40,10 @@ def table_task(folder, name, seed):
 def tasks(options):
     """For each "group/name", a function that gives X, y, X_test and y_test."""
     folder, seed, found = options.data, options.seed, {}
-    for name in recorded.SIMULATORS:
+    for name, simulator in recorded.simulators(folder).items():
         for n_runs, numbers in (50, range(3)), (200, range(2)), (1000, range(1)):
             for number in numbers:
-                design = recorded.Simulator(folder, name).design
+                design = simulator.design
                 found[f"real {n_runs}/{name} {number}"] = partial(design, n_runs, number, by_hand=True)
                 found[f"raw {n_runs}/{name} {number}"] = partial(design, n_runs, number)
     for n_runs, noise in (50, 0), (200, 0), (2000, 0), (20_000, 0), (200, 0.01), (200, 0.2), (2000, 0.01), (2000, 0.2):

@@ -101,24 +101,6 @@ def curves(problems, seeds, options):
             print_row(f"{n_runs:,}", name, f"{error:.2g}", f"{bends:.2g}", duration(seconds))
 
 
-def grown(problem, seed, by_deviation):
-    """The error after growing a design from 60 to 120 runs, 5 at a time."""
-    X, y, *test = problem.design(60, seed)
-    for step in range(12):
-        pool = problem.design(1, 1000 + 100 * seed + step, n_test=1000)[2]
-        if by_deviation:
-            pool = pool[np.argsort(-ours(X, y).predict(pool, return_std=True)[1])]
-        X, y = np.r_[X, pool[:5]], np.r_[y, problem(pool[:5])]
-    return floored_error(ours(X, y), *test)
-
-
-def growth(problems, seeds, options):
-    ratios = [
-        grown(problem, seed, True) / grown(problem, seed, False) for problem in problems.values() for seed in seeds
-    ]
-    print(f"\nError after picks by the deviation, over that after random picks: {gmean(ratios):.2f}")
-
-
 def calls(problems, seeds, options):
     print_header(
         "Function", "One row", "Speed-up", "Jacobian / predict", "100,000 rows", "Speed-up", "Jacobian / predict"
@@ -133,7 +115,7 @@ def calls(problems, seeds, options):
         print_row(name, *cells)
 
 
-PARTS = {part.__name__: part for part in (values, gradients, curves, growth, calls)}
+PARTS = {part.__name__: part for part in (values, gradients, curves, calls)}
 
 
 def main():
