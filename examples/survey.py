@@ -53,12 +53,13 @@ def main() -> None:
     steps = np.linspace(0, WIDTH, options.grid)
     nodes = CORNER + np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
 
-    model = ph.PolyharmonicSpline(smoothing="auto")
+    model = ph.PolyharmonicSpline()
     start = time.perf_counter()
     model.fit(positions, measured)
     heights, deviations = model.predict(nodes, return_std=True)
     slopes = np.degrees(np.arctan(np.linalg.norm(model.jacobian(nodes), axis=1)))
     print(f"Gridded {len(positions):,} points on {len(nodes):,} nodes in {time.perf_counter() - start:.1f} s.")
+    print(f"RMSE on held-out stretches of the survey: {model.held_out_error_:.2f} m")
 
     errors = heights - ground(nodes)
     new_errors = errors + NOISE * rng.standard_normal(len(nodes))
