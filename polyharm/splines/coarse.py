@@ -14,7 +14,7 @@ from .samples import STRAY, Samples
 from .solving import spread_of
 
 _LEAST_COLUMNS = 3
-_POINTS = 800
+_POINTS = 600
 
 
 def coarse_spline(

@@ -138,8 +138,14 @@ def _thinner_levels(samples: Samples, kernel: RadialKernel, degree: int, backend
         yield LeftOut(residuals, variances, samples.smoothing[numbers], numbers).usable()
 
 
-def left_out_on_host(basis: Basis, smoothing: Array, values: Array) -> tuple[np.ndarray, np.ndarray]:
-    """A stack's leave-one-out residuals (c, k, s) and their variances (c, k)."""
+def left_out_on_host(
+    basis: Basis, smoothing: Array, values: Array, groups: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """A stack's residuals (c, k, s) and their variances (c, k), with points left out alone or in `groups` (c, k)."""
     system = process_of(basis, smoothing)
-    residuals, variances = map(basis.backend.to_host, system.leave_one_out(system.solve(values).radial))
+    radial = system.solve(values).radial
+    if groups is None:
+        residuals, variances = map(basis.backend.to_host, system.leave_one_out(radial))
+    else:
+        residuals, variances = system.leave_groups_out(radial, groups)
     return residuals, variances[..., 0]

@@ -82,8 +82,9 @@ class ExactSpline(Spline):
 
     @cached_property
     def _all_left_out(self) -> LeftOut:
-        residuals, variances = map(self.backend.to_host, self.leave_one_out())
-        return LeftOut(residuals, variances, self.samples.smoothing, np.arange(len(variances)))
+        radial = self._process.solve(self._stacked(self.samples.values)).radial
+        residuals, variances = self._process.leave_groups_out(radial, self.companions[None])
+        return LeftOut(residuals[0], variances[0, :, 0], self.samples.smoothing, np.arange(len(self.radial)))
 
     def _solution(self) -> dict[str, np.ndarray]:
         return {"radial": self.radial, "tail": self.tail}

@@ -66,4 +66,6 @@ def _met(job: Job, first: int, lists: Array, rows: Array, order: int, cover: Cov
     reaches = (backend.take_columns(backend.asarray(array, "float64"), first + patches) for array in cover.reaches)
     weights = patch_weights(xp, at.mT, Reaches(*reaches), order)
     parts, weights = ([xp.reshape(a, (-1, length, *a.shape[1:])) for a in arrays] for arrays in (parts, weights))
+    if job.shared is not None:
+        parts = [part + more[:, None, ...] for part, more in zip(parts, job.shared(rows), strict=True)]
     return parts + [weight * is_real[(..., *[None] * each)] for each, weight in enumerate(weights)]

@@ -75,24 +75,19 @@ class PatchSpline(Spline):
             points = backend.take_rows(all_points, backend.xp.reshape(members, (-1,)))
             points = backend.xp.reshape(points, (*members.shape, self.n_inputs))
             basis = Basis(points, self.kernel, group.degree, backend, Frame(centre, unit))
-            parts = [basis.derivative(at, Coefficients(radial, tail), each) for each in range(order + 1)]
-            if self.coarse is None or group is not self.groups[-1]:
-                return parts
+            return [basis.derivative(at, Coefficients(radial, tail), each) for each in range(order + 1)]
+
+        def coarse(at: Array) -> list[Array]:
             basis, coefficients = self._coarse_solution
-            at = backend.xp.reshape(at, (1, -1, self.n_inputs))
-            return [
-                part + backend.xp.reshape(basis.derivative(at, coefficients, each), part.shape)
-                for each, part in enumerate(parts)
-            ]
+            return [basis.derivative(at[None, ...], coefficients, each)[0, ...] for each in range(order + 1)]
 
         jobs = []
         for group, solution in zip(self.groups, self._solutions, strict=True):
             count, size = group.members.shape
-            kernels = size
-            if self.coarse is not None and group is self.groups[-1]:
-                kernels = self.coarse.members.size
-            row_elements = kernels * self.n_inputs if order == 2 else kernels
+            row_elements = size * self.n_inputs if order == 2 else size
             jobs.append(Job(partial(local, group, solution), count, row_elements, patch_elements=8 * size))
+        if self.coarse is not None:
+            jobs[-1] = jobs[-1]._replace(shared=coarse)
         return (blended_in_place if backend.is_traced(rows) else blended)(jobs, rows, order, self._cover, backend)
 
     def _variance(self, rows: Array) -> Array:
@@ -116,13 +111,17 @@ class PatchSpline(Spline):
 
     def _left_out(self, share: float) -> Iterator[tuple[LeftOut, np.ndarray]]:
         """For a share of the patches, in pieces: their members' errors, and the patches' weights there."""
-        stacks, first = Stacks(self.samples, self.kernel, self.backend), 0
+        first = 0
         for group in self.groups:
             count, size = group.members.shape
             chosen = np.flatnonzero(np.random.default_rng(0).random(count) < share)
-            for span in spans(len(chosen), 16 * _HOST_PATCHES) if len(chosen) else []:
+            for span in spans(len(chosen), max(1, 4 * self.backend.chunk_elements // size**2)) if len(chosen) else []:
                 members = group.members[chosen[span]]
-                residuals, variances = map(np.concat, stacks.map(left_out_on_host, members, group.degree))
+                with self.backend.scope(own_threads=True):
+                    points, values, smoothing = self.samples.stacked(members, self.backend)
+                    basis = Basis(points, self.kernel, group.degree, self.backend)
+                    errors = left_out_on_host(basis, smoothing, values, self.companions[members])
+                residuals, variances = map(np.concat, errors)
                 pairs = Pairs(members.reshape(-1), np.repeat(first + chosen[span], size))
                 (weights,) = self._cover.weights(self.samples.points, pairs, 0)
                 kept = weights > 0

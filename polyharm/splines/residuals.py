@@ -5,8 +5,8 @@ from scipy.spatial import KDTree
 
 from ..backends import get_backend, spans
 from .basis import Basis
+from .deviation import left_out_on_host
 from .spline import Spline
-from .system import process_of
 from .trials import Trial, query_like_trial
 
 #: Neighbourhoods that are solved together. It bounds the memory.
@@ -39,9 +39,9 @@ def _left_out(spline: Spline, smoothing: float, trial: Trial, batch: slice) -> t
     """In some neighbourhoods: the samples (m,) that can be held out, and their residuals (m, s)."""
     numpy, members = get_backend("numpy"), trial.members[batch]
     points, values, looseness = trial.samples.stacked(members, numpy)
-    system = process_of(Basis(points, spline.kernel, spline.degree, numpy), smoothing * looseness)
-    residuals, variances = system.leave_groups_out(system.solve(values).radial, trial.groups[batch])
-    counts = np.isfinite(variances[..., 0]) & (np.arange(members.shape[1]) < trial.inner)
+    basis = Basis(points, spline.kernel, spline.degree, numpy)
+    residuals, variances = left_out_on_host(basis, smoothing * looseness, values, trial.groups[batch])
+    counts = np.isfinite(variances) & (np.arange(members.shape[1]) < trial.inner)
     return members[counts], residuals[counts]
 
 

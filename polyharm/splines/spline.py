@@ -7,11 +7,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ..backends import Array, Backend, cached_property
+from .clusters import query_like_groups
 from .deviation import Calibration, LeftOut, Noise, calibrate
 from .kernels import RadialKernel
 from .samples import Samples
 
 _CALIBRATED_PATCHES = 150
+#: Companions lie within this share of a query's distance.
+_COMPANION_REACH = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,9 +91,14 @@ class Spline(ABC):
         left_out = self.some_left_out(_CALIBRATED_PATCHES)
         return calibrate(self.samples, left_out, self.noise, self.kernel, self.degree, self.backend)
 
+    @cached_property
+    def companions(self) -> np.ndarray:
+        """(k,): groups of samples that are far closer than queries, and would vouch for each other if one stayed in."""
+        return query_like_groups(self.samples.points, reach=_COMPANION_REACH)
+
     @abstractmethod
     def some_left_out(self, n_patches: int) -> LeftOut:
-        """Leave-one-out errors, for all samples of an exact spline, or those in about so many patches."""
+        """Errors with `companions` left out together: at all samples, or at those in about so many patches."""
 
     @abstractmethod
     def in_metric(self, rows: Array, order: int) -> Array:

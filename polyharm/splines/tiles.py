@@ -1,6 +1,7 @@
 """Evaluates patches at rows: each patch's rows form a tile, and tiles of a size are worked on together."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ..backends import Array, Backend, home_of, spans
 from .blending import blend
 from .grids import compact_order, places_in
-from .tree import Cover
+from .tree import Cover, Pairs
 
 
 class Job(NamedTuple):
@@ -19,12 +20,14 @@ class Job(NamedTuple):
         patches: The number of patches in the group.
         row_elements: The memory that `local` works in, for each row.
         patch_elements: Likewise for each patch.
+        shared: Takes rows (r, n), and gives values (r, s), then derivatives, that are added to those of every patch.
     """
 
     local: Callable[[np.ndarray, Array], list[Array]]
     patches: int
     row_elements: int
     patch_elements: int
+    shared: Callable[[Array], list[Array]] | None = None
 
 
 class _Tiles(NamedTuple):
@@ -82,7 +85,25 @@ def _blended_slab(jobs: list[Job], rows: Array, host: np.ndarray, order: int, co
     results = backend.map(evaluate, batches, cost=10.0 * most)
     slots = _slots(batches, len(pairs.rows))
     parts = [backend.take_rows(xp.concat(part, axis=0), slots) for part in zip(*results, strict=True)]
-    return blend(parts, cover.weights(host, pairs, order), pairs.rows, backend)
+    return blend(
+        _with_shared(parts, jobs, pairs, rows, backend), cover.weights(host, pairs, order), pairs.rows, backend
+    )
+
+
+def _with_shared(parts: list[Array], jobs: list[Job], pairs: Pairs, rows: Array, backend: Backend) -> list[Array]:
+    """Adds what a job's patches share to their pairs' parts. It is evaluated once for each row, not for each pair."""
+    bounds = np.searchsorted(pairs.patches, np.cumsum([0, *(job.patches for job in jobs)])).tolist()
+    for job, (begin, end) in zip(jobs, pairwise(bounds), strict=True):
+        if job.shared is None or begin == end:
+            continue
+        needed, places = np.unique(pairs.rows[begin:end], return_inverse=True)
+        pieces = spans(len(needed), max(1, backend.chunk_elements // (8 * job.row_elements)))
+        chunks = [backend.take_rows(rows, needed[piece]) for piece in pieces]
+        results = backend.map(job.shared, chunks, cost=5.0 * backend.chunk_elements)
+        own = (slice(begin, end), ...)
+        added = (backend.take_rows(backend.xp.concat(result, axis=0), places) for result in zip(*results, strict=True))
+        parts = [backend.assign(part, own, part[own] + more) for part, more in zip(parts, added, strict=True)]
+    return parts
 
 
 def _batches(patches: np.ndarray, jobs: list[Job], most: int) -> Iterator[_Tiles]:

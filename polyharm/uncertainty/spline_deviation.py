@@ -62,7 +62,8 @@ def _calibrated_on_left_out(term: SplineTerm) -> CalibratedDeviation:
     own_noise = left_out.smoothing[:, None] * left_out.amplitudes().mean(axis=0)
     errors = left_out.residuals * np.sqrt((variances + calibration.noise) / (variances + own_noise + 1e-300))
     places = samples.points[left_out.samples]
-    held = HeldOut(places * unscaled, samples.values[left_out.samples] - left_out.residuals, errors, left_out.samples)
+    predictions = samples.values[left_out.samples] - left_out.residuals
+    held = HeldOut(places * unscaled, predictions, errors, spline.companions[left_out.samples])
 
     source = Source(term, True, places, variances, calibration.noise, amplitude=1.0)
     process, deviations = calibrate(held, source, np.flatnonzero(spline.metric)[:MOST_COLUMNS])
