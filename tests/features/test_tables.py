@@ -71,6 +71,9 @@ FORMS = {
     "dateutil's zone": lambda table: table.assign(paid=table.paid.dt.tz_convert("dateutil/Asia/Tokyo")),
     "upper case": lambda table: table.assign(city=table.city.str.upper()),
     "narwhals": lambda table: nw.from_native(table),
+    "arrow views": lambda table: pa.Table.from_pandas(table).set_column(
+        1, "city", pa.array(list(table.city), pa.string_view())
+    ),
     "arrow dictionary": lambda table: pa.Table.from_pandas(table.astype({"city": "category"})),
     "text": lambda table: as_csv(table, lambda file: pl.read_csv(file, infer_schema=False)),
 }
@@ -104,6 +107,12 @@ def test_a_table_of_nullable_numbers_alone_is_a_plain_matrix(form):
     numbers = TABLE[["price", "items"]]
     _, matrix = learn_columns(FORMS[form](numbers), NUMPY, ALONE, more_to_come=False)
     np.testing.assert_array_equal(matrix.rows, numbers.astype(float), strict=True)
+
+
+def test_columns_may_be_named_by_tuples():
+    X = pd.DataFrame({("a", "x"): [1.0, 2.0], ("a", "y"): [True, False]})
+    columns, _ = learn_columns(X, NUMPY, ALONE, more_to_come=False)
+    assert columns.read(X, NUMPY, "Model").rows.tolist() == [[1, 1], [2, 0]]
 
 
 def test_lists_and_object_arrays_are_tables_too():

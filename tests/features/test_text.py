@@ -86,9 +86,10 @@ def test_digits_that_may_be_labels_are_a_warning(cells):
 
 
 @pytest.mark.parametrize(("cells", "slip"), [(SIZES, "unknown"), (SIZES, "1,5"), (DAYS.date, "2024-13-01")])
-def test_the_one_cell_that_stops_a_cast_is_named(cells, slip):
+@pytest.mark.parametrize("times", [1, 150])
+def test_the_one_value_that_stops_a_cast_is_named(cells, slip, times):
     with pytest.raises(ValueError, match=f"'x'.*'{slip}'"):
-        learned([*map(str, cells), slip])
+        learned([*map(str, cells), *[slip] * times])
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "dateutil/America/New_York", "Australia/Lord_Howe"])

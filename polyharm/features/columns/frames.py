@@ -40,7 +40,7 @@ class Frame:
 
     def first_row(self) -> Sequence[Any]:
         """Its cells, as Python's objects."""
-        return self._wrapped.row(0)
+        return self._wrapped.rows()[0]
 
     @cached_property
     def _series(self) -> list[Any]:
@@ -104,9 +104,9 @@ class PandasFrame(Frame):
 
     @cached_property
     def names(self) -> list[Any]:
-        names = self.native.columns.array
+        names = self.native.columns
         is_arrow = getattr(names.dtype, "storage", None) == "pyarrow"  # pandas would list those by way of NumPy
-        return names.__arrow_array__().to_pylist() if is_arrow else names.tolist()
+        return names.array.__arrow_array__().to_pylist() if is_arrow else names.tolist()
 
     @cached_property
     def _arrays(self) -> list[Any]:

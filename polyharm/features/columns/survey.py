@@ -110,13 +110,12 @@ def _may_be_codes(texts: list[str], counts: Counter[str]) -> bool:
 
 
 def _object_to_quantities(name: Any, texts: list[str], counts: Counter[str], more_to_come: bool) -> None:
-    """Raise or warn if text that no cast takes is too varied for a category, and mostly holds digits."""
+    """Raise or warn if text that no cast takes is too varied for a category, and its values mostly hold digits."""
     examined = texts[:: len(texts) // _MOST_EXAMINED + 1]
-    n_cells = sum(counts[text] for text in examined)
-    if 2 * sum(counts[text] for text in examined if _DIGIT.search(text)) <= n_cells or _are_serial_numbers(texts):
+    if 2 * sum(bool(_DIGIT.search(text)) for text in examined) <= len(examined) or _are_serial_numbers(texts):
         return
-    words = [text for text in examined if _LETTER.search(text)]
-    lacks_letters = 2 * sum(counts[text] for text in words) < n_cells
+    n_words = sum(bool(_LETTER.search(text)) for text in examined)
+    lacks_letters = 2 * n_words < len(examined)
     if len(texts) > _FEW_LEVELS:
         is_too_varied = _ROWS_PER_LEVEL * len(texts) > counts.total() - counts[""]
     else:
@@ -132,7 +131,7 @@ def _object_to_quantities(name: Any, texts: list[str], counts: Counter[str], mor
         "to_datetime). If they are labels or identifiers, give the column a categorical dtype, or drop it."
     )
     # Many different words among the numbers are no slips: the column holds tickets or part numbers.
-    has_many_words = len(words) > max(_FEW_LEVELS, len(examined) / 10)
+    has_many_words = n_words > max(_FEW_LEVELS, len(examined) / 10)
     if is_too_varied and lacks_letters and not has_many_words:
         raise ValueError(message)
     warnings.warn(f"{message} Until then, those that repeat are taken as labels.", stacklevel=2)

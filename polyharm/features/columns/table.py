@@ -95,6 +95,8 @@ def open_table(X: Any, backend: Backend) -> Table:
         return X
     if isinstance(X, np.ndarray | list | tuple):
         return _of_array(X, backend)
+    if isinstance(X, nw.DataFrame):
+        X = X.to_native()
     if nw.dependencies.is_pandas_dataframe(X):
         return Table(X.shape, backend.to_host, frame=PandasFrame(X))
     if nw.dependencies.is_polars_dataframe(X):
@@ -112,8 +114,6 @@ def open_table(X: Any, backend: Backend) -> Table:
         raise TypeError("X is a lazy frame, which has no rows yet: call its collect().")
     if not isinstance(frame, nw.DataFrame):
         return _of_array(X, backend)
-    if frame is X:  # the user has wrapped it
-        return open_table(frame.to_native(), backend)
     return Table(frame.shape, backend.to_host, frame=Frame(X))
 
 
