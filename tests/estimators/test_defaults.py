@@ -1,6 +1,7 @@
 """The defaults are never clearly worse than a cross-validated linear model, and their uncertainty is honest."""
 
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -158,8 +159,13 @@ def test_groups_keep_the_intervals_honest_for_new_groups(rng):
     groups = np.arange(3000) // 10
     X = rng.standard_normal((300, 3))[groups] + 0.01 * rng.standard_normal((3000, 3))
     y = X[:, 0] + rng.standard_normal(300)[groups] + 0.1 * rng.standard_normal(3000)
-    told, untold = (regressor(effort=0.2).fit(X[:500], y[:500], groups=labels) for labels in (groups[:500], None))
-    assert coverage(untold, X[1000:], y[1000:]) < 0.8 < coverage(told, X[1000:], y[1000:])
+
+    def covered(labels, **options):
+        return coverage(regressor(**options).fit(X[:500], y[:500], groups=labels), X[500:], y[500:])
+
+    assert covered(groups[:500], effort=0.2) > 0.8
+    # A default fit would find these groups by itself. One cascade must be told.
+    assert covered(None, n_points=100) < 0.6 < 0.8 < covered(groups[:500], n_points=100)
 
 
 def test_a_few_large_groups_are_enough_to_show_a_curve(rng):
@@ -231,8 +237,11 @@ def test_thresholds_and_exact_values_are_learned(rng):
 def test_effort_buys_work_and_accuracy(rng):
     X = rng.standard_normal((3000, 3))
     y = np.sin(2 * X[:, 0]) * np.cos(2 * X[:, 1]) + 0.02 * rng.standard_normal(3000)
-    # This loss has only the cascades that train on mini-batches, whose steps measure the work.
-    quick, usual = (regressor(effort=effort, loss="huber").fit(X[:1500], y[:1500]) for effort in (0.1, 1))
-    quick_steps, usual_steps = (one.history_[-1]["step"] * one.settings_["members"] for one in (quick, usual))
+
+    def fitted(effort):
+        with mock.patch.object(ph.GaussNewton, "advance", autospec=True, side_effect=ph.GaussNewton.advance) as step:
+            return regressor(effort=effort, learners="cascade").fit(X[:1500], y[:1500]), step.call_count
+
+    (quick, quick_steps), (usual, usual_steps) = fitted(0.1), fitted(1)
     assert quick_steps < usual_steps / 2
     assert rms(usual.predict(X[1500:]) - y[1500:]) < rms(quick.predict(X[1500:]) - y[1500:])
