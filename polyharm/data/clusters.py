@@ -49,10 +49,11 @@ class Clusters(NamedTuple):
         points = _unit_points(data, columns)
         if not points.shape[1]:
             return None
+        is_swept = np.zeros(len(points), dtype=bool)
         if only_copies:
             _, numbers = group_rows(np.round(points / _NEGLIGIBLE_EXTENT))
         else:
-            numbers = _with_whole_sweeps(points, query_like_groups(points))
+            numbers, is_swept = _with_whole_sweeps(points, query_like_groups(points))
         sizes = np.bincount(numbers)
         if np.mean(sizes[numbers] > 1) < _LEAST_CLUSTERED:
             return None
@@ -64,14 +65,17 @@ class Clusters(NamedTuple):
         cluster_keys = scrambled(least_keys)
         are_copies = (extents > 0) & (extents < _NEGLIGIBLE_EXTENT) & (sizes <= MOST_COPIES)
         is_whole = ((np.argsort(np.argsort(cluster_keys)) % 2 == 0) | are_copies)[numbers]
+        # A design has few sweeps, and all its queries lie between them. Without a map's line, its gap is twice as wide.
+        is_whole |= is_swept & (points.shape[1] > 2)
         group = np.where(is_whole, scrambled(cluster_keys)[numbers], keys.group)
         return cls(numbers, is_whole, are_copies[numbers], keys._replace(group=group))
 
 
-def _with_whole_sweeps(points: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+def _with_whole_sweeps(points: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The clusters' numbers, once those are joined that sweep one column at the same setting of the others.
 
-    However far apart two such stretches are, one gives away the setting's effect on the other.
+    However far apart two such stretches are, one gives away the setting's effect on the other. Also gives a mask of
+    the rows that are in a sweep.
     """
     starts = points[np.unique(numbers, return_index=True)[1]]
     is_swept = np.zeros(starts.shape, dtype=bool)
@@ -80,7 +84,7 @@ def _with_whole_sweeps(points: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     _, sweeps = group_rows(np.where(is_swept, -1.0, starts))
     is_sweep &= np.bincount(sweeps[numbers])[sweeps] <= len(points) / _LEAST_SWEEPS
     joined = np.where(is_sweep, len(starts) + sweeps, np.arange(len(starts)))
-    return np.unique(joined, return_inverse=True)[1][numbers]
+    return np.unique(joined, return_inverse=True)[1][numbers], is_sweep[numbers]
 
 
 def _unit_points(data: Dataset, columns: Columns) -> np.ndarray:

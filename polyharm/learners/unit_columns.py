@@ -84,6 +84,12 @@ class UnitColumns:
         return replace(Scaling.linear(self.middle, 1 / self.reach), mix=self._selection)
 
     @property
+    def centred(self) -> Scaling:
+        """The live columns in one unit, so that a map keeps its shape."""
+        unit = np.full(len(self.middle), self.reach[self.live].max())
+        return replace(Scaling.linear(self.middle, 1 / unit), mix=self._selection)
+
+    @property
     def _selection(self) -> np.ndarray:
         return np.eye(len(self.middle))[:, self.live]
 

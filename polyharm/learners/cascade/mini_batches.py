@@ -10,6 +10,7 @@ import numpy as np
 from ...data.splits import Folds
 from ...data.targets import usual_scale
 from ...training import SGD
+from ...uncertainty.errors import effective_rows
 from ..candidate import Candidate
 from ..jobs import run_jobs, with_share_of_memory
 from ..learner import NEVER, Brief, Learner, Outcome
@@ -25,7 +26,7 @@ _LEAST_NOISE = 0.05
 _PROMISE = 0.5
 # Members may reach this share of their pilot's error.
 _REACH_OF_A_PILOT = 0.6
-# On fewer held-out rows, a member's best epoch is a fluke that would flatter it, so its last one is used.
+# On fewer independent held-out rows, a member's best epoch is a fluke that would flatter it, so its last one is used.
 _LEAST_ROWS_TO_PICK = 40
 # One fold's pilots learn which inputs matter from rows that the others hold out. On few rows, or few for each column,
 # that would flatter the others, so each runs its own.
@@ -123,7 +124,7 @@ def members_mean(name: str, task: Task, folds: Folds) -> Candidate:
     members = [_member(task, folds, fold) for fold in range(folds.n_folds)]
     starts = _starts(members, folds)
     runs = run_jobs(task, [partial(member.final, start) for member, start in zip(members, starts, strict=True)])
-    if folds.n_held < _LEAST_ROWS_TO_PICK * folds.n_folds:
+    if effective_rows(folds.held_groups) < _LEAST_ROWS_TO_PICK * folds.n_folds:
         runs = [replace(run, result=replace(run.result, best=None)) for run in runs]
     return mean_of(name, runs, task, folds)
 

@@ -24,7 +24,7 @@ _POINTS_PER_NUMBER, _MOST_RETUNED_POINTS, _RETUNING_EVALUATIONS = 20, 900, 15
 # With more numbers than this for each point, a setting can take noise for a function.
 _MOST_NUMBERS_PER_POINT = 0.5
 # A trend makes extrapolation better, so it stays unless it raises the held-out error by more than this factor.
-_TREND_MARGIN = 1.05
+_TREND_MARGIN, _NEGLIGIBLE_ERROR = 1.05, 1e-6
 # Each doubling of the points gains less than the last did.
 _DWINDLING = 0.8
 _NEGLIGIBLE_NOISE, _POOR_FIT = 0.3, 0.25
@@ -158,7 +158,8 @@ class Kriging:
         trend = self._trend()
         versions = [rows.values_of(version, self.points) for version in trend.versions]
         on_trend = on_top_of(trend, self.of_residuals(rows.values_of(trend.terms, self.points), versions))
-        return on_trend if self._error_of(on_trend) <= _TREND_MARGIN * self._error_of(plain) else plain
+        most_error = max(_TREND_MARGIN * self._error_of(plain), _NEGLIGIBLE_ERROR)
+        return on_trend if self._error_of(on_trend) <= most_error else plain
 
     def _trend(self) -> Candidate:
         rows, relevant = self.rows, self.setting.geometry.relevant
