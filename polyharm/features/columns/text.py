@@ -31,7 +31,7 @@ def spelling(value: Any) -> str | None:
     if isinstance(value, np.datetime64):
         return str(value.astype("datetime64[us]"))
     if isinstance(value, timedelta | np.timedelta64):
-        seconds = np.timedelta64(value, "us").item().total_seconds()  # type: ignore[union-attr]
+        seconds = np.timedelta64(value, "us").item().total_seconds()
         minutes, rest = divmod(abs(seconds), 60)
         return f"{'-' if seconds < 0 else ''}{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:09.6f}"
     if is_number(value):
