@@ -235,6 +235,6 @@ class SoftTrees:
             own, stayers = gate_of_split[splits], parents[stays]
             places = own, stayers, np.r_[own, len(gates) + own[stayers]], np.r_[sources, sources[stayers]], heirs
             owners = np.arange(self.n_inputs)[:, None] == self.columns[splits]
-            levels.append(_Level(*map(whole, places), real(self.jumps[splits].T.copy()), real(owners)))
+            levels.append(_Level._make([*map(whole, places), real(self.jumps[splits].T.copy()), real(owners)]))
             sources = np.where(stays, len(splits) + np.cumsum(stays) - 1, parents)
         return _Placed(whole(gates[:, 0]), real(gates[:, 1:2]), real(gates[:, 2:]), real(self.offset[:, None]), levels)

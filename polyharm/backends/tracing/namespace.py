@@ -40,7 +40,7 @@ class Namespace:
 
     def reshape(self, x: Any, shape: Sequence[int | None], *, copy: bool | None = None) -> Any:
         if not isinstance(x, Symbol):
-            return np.reshape(x, shape, copy=copy)  # type: ignore[arg-type]
+            return np.reshape(x, shape, copy=copy)
         if tuple(shape) == x.shape:
             return x
         lengths = [length for length in shape if length is not None]
