@@ -6,12 +6,17 @@ from .outlook import Outlook
 from .spaces import Box, Candidates
 
 
-def explore(outlook: Outlook, space: Box | Candidates, n_picks: int) -> np.ndarray:
-    """(n_picks, count). A variance doesn't depend on what a run will give, so each pick is taken as already run."""
+def explore(outlook: Outlook, space: Box | Candidates, n_picks: int, is_relative: bool) -> np.ndarray:
+    """(n_picks, count). A variance doesn't depend on what a run will give, so each pick is taken as already run.
+
+    Args:
+        is_relative: Whether errors count on the warped scale, and not in the outputs' own units.
+    """
     backend, xp, sample = outlook.backend, outlook.backend.xp, space.sample()
     rows = np.concat([sample, space.outskirts()])
     weights = outlook.weights(rows)
-    importance = backend.asarray(weights * (np.arange(len(rows)) < len(sample)), "float64")
+    stretches = 1.0 if is_relative else outlook.stretches(rows)
+    importance = backend.asarray(weights * stretches * (np.arange(len(rows)) < len(sample)), "float64")
     _, covariance, noise = outlook.posterior(rows)
 
     picks: list[int] = []

@@ -65,6 +65,15 @@ class Outlook:
             covariance, noise = covariance * factors * factors[:, None], noise * factors**2
         return sums[:, 0], covariance, noise
 
+    def stretches(self, values: np.ndarray) -> np.ndarray:
+        """(r,): the mean factor by which undoing the outputs' warps multiplies a variance."""
+        backend, predictor, output_map = self.backend, self._predictor, self._predictor.output_map
+        if output_map.warps is None:
+            return np.ones(len(values))
+        sums = predictor.evaluator.sums(backend.asarray(predictor.columns.encode(values), "float64"))
+        slopes, _ = output_map.slopes(output_map.mixed(sums, backend), backend)
+        return np.mean(backend.to_host(slopes) ** 2, axis=1)
+
     def least_known(self, sign: float) -> float:
         """The least of `sign` times the first sum at the runs."""
         evaluator = self._predictor.evaluator

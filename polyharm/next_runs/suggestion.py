@@ -56,7 +56,9 @@ def suggest(
         outlook = Outlook(predictor, model.fit_.failed_runs, generator)
 
         def picks_from(space: Box | Candidates) -> np.ndarray:
-            return explore(outlook, space, n) if goal == "explore" else optimise(outlook, space, n, _SIGNS[goal])
+            if goal == "explore":
+                return explore(outlook, space, n, is_relative=getattr(model, "target_transform", None) == "log")
+            return optimise(outlook, space, n, _SIGNS[goal])
 
         if candidates is None:
             given, restore = admit(_box_of_runs(outlook) if bounds is None else bounds, backend, "bounds")

@@ -50,6 +50,14 @@ def test_exploring_spreads_a_batch_over_the_empty_part():
     assert pdist(picks).min() > 0.15
 
 
+def test_exploring_lowers_errors_in_the_outputs_units_unless_the_logarithm_was_asked_for(backend):
+    y = np.exp(8 * X[:, 0] + np.sin(9 * X[:, 1] * X[:, 0]))
+    model = ph.CascadeRegressor(effort=0.05, target_transform="log", random_state=0).fit(X, y).to(backend)
+    relative = ph.suggest(model, 6, BOX, random_state=0)
+    absolute = ph.suggest(model.set_params(target_transform="auto"), 6, BOX, random_state=0)
+    assert relative[:, 0].mean() < 0.65 < absolute[:, 0].mean()
+
+
 @pytest.mark.parametrize(("goal", "sign"), [("minimize", 1), ("maximize", -1)])
 def test_optimising_finds_the_optimum_and_repeats_nothing(goal, sign):
     picks = ph.suggest(fit(X, sign * bowl(X)), 3, BOX, goal=goal, random_state=0)
