@@ -152,7 +152,7 @@ def test_a_default_fit_finds_out_that_the_later_principal_axes_are_noise(rng):
     latent = rng.standard_normal((2600, 170)) * np.r_[np.full(4, 2.0), np.ones(166)]
     features, labels = latent @ rng.standard_normal((170, 330)), latent[:, 0] * latent[:, 1] + latent[:, 2] > 0
     model = ph.CascadeClassifier(effort=0.5, random_state=0).fit(features[:1600], labels[:1600])
-    assert sum(share for name, share in model.settings_["blend"].items() if "on_leading_axes" in name) > 0.5
+    assert model.settings_["blend"]["mini_batches_on_leading_axes"] > 0.5
     assert model.score(features[1600:], labels[1600:]) > 0.8
 
 
@@ -198,7 +198,7 @@ FRAME = pd.DataFrame(X, columns=["age", "height", "mass", "city"])
     ("features", "targets", "message"),
     [
         (FRAME.assign(mass=np.where(y > 0, np.inf, 1)), labels, "infinity in column 'mass'"),
-        (FRAME.assign(mass="1,5"), labels, "'mass'.*'1,5'"),
+        (FRAME.assign(mass=[f"{row},5" for row in range(400)]), labels, r"'mass'.*'\d+,5'"),
         (scipy.sparse.csr_array(X), labels, "[Ss]parse.*toarray"),
         (X, labels[:-1], "one label for each"),
         (X, np.zeros(400), "only one class"),

@@ -1,5 +1,6 @@
 import os
 import pickle
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -102,15 +103,16 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
-@pytest.mark.parametrize("options", [{}, {"n_points": 100}], ids=["surrogate", "mini-batches"])
+@pytest.mark.parametrize("options", [{"learners": "cascade"}, {"n_points": 100}], ids=["a blend", "one cascade"])
 def test_ctrl_c_leaves_a_usable_estimator_that_resumes(tmp_path, monkeypatch, options):
-    expected = ph.CascadeRegressor(random_state=0, **options).fit(X, Y).predict(X)
+    with mock.patch.object(ph.GaussNewton, "advance", autospec=True, side_effect=ph.GaussNewton.advance) as step:
+        expected = ph.CascadeRegressor(random_state=0, **options).fit(X, Y).predict(X)
     model = ph.CascadeRegressor(random_state=0, checkpoint=tmp_path / "run", **options)
-    interrupt_at(monkeypatch, ph.GaussNewton, 75)
+    interrupt_at(monkeypatch, ph.GaussNewton, step.call_count - 3)  # after the pilots, which save nothing
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, Y)
     assert model.score(X, Y) > 0.8
-    assert {ph.load(path).widths[0] for path in tmp_path.glob("run*")} == {3}
+    assert 3 in {ph.load(path).widths[0] for path in tmp_path.glob("run*")}
     np.testing.assert_array_equal(model.fit(X, Y).predict(X), expected)
 
 

@@ -29,10 +29,9 @@ def test_mapped_arrays_are_never_loaded_whole(tmp_path):
     order = np.argsort(T[:, 0])
     np.save(tmp_path / "X.npy", X[order])
     X, T = np.load(tmp_path / "X.npy", mmap_mode="r"), T[order]
+    model = ph.CascadeClassifier(max_epochs=1, n_points=20, hidden_widths=(8,), scaling="robust", random_state=0)
     # Gradient steps on large batches, since the solver's work has nothing to do with reading.
-    options, small = {"optimizer": ph.SGD(), "batch_size": 2000}, {"n_points": 20, "hidden_widths": (8,)}
-    model = ph.CascadeClassifier(**options, **small, max_epochs=1, scaling="robust", random_state=0)
-    cascade = ph.Cascade.from_widths([60, 4, 1])
+    cascade, options = ph.Cascade.from_widths([60, 4, 1]), {"optimizer": ph.SGD(), "batch_size": 2000}
     assert peak_bytes(lambda: ph.train(cascade, X, T, **options, steps=225)) < X.nbytes / 4
     assert peak_bytes(lambda: model.fit(X, T[:, 0] > 0).predict(X)) < X.nbytes / 2
     assert model.score(X, T[:, 0] > 0) > 0.9
