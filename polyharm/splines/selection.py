@@ -25,9 +25,6 @@ _FIRST_SMOOTHING, _SMOOTHING_STEP = 5e-3, 4.0
 _WIDE_ZOOMS, _NEAR_ZOOMS = (0.0, 1.2, 2.4, 3.6), (-0.7, 0.0, 0.7, 1.4, 2.1)
 # Values are taken to be exact unless noise lowers the deviance by this much.
 _EVIDENCE_FOR_NOISE = 4.0
-_NEGLIGIBLE_NOISE, _CLEAR_NOISE = 0.05, 0.6
-# More points would not make up for this much deviance for each one.
-_FAR_BEHIND = 0.5
 _MOST_SHEARED = 12
 # What a shear must lower the deviance by, for each pair of columns.
 _EVIDENCE_FOR_SHEAR = 1.5
@@ -62,7 +59,6 @@ def best_setting(
         retuned = partial(tune, more, free=Free(), evaluations=_SECOND_EVALUATIONS)
         entrants = data.backend.map(retuned, finalists, cost=more.size**2)
     best = _sheared(_likeliest(entrants), few, more)
-    best = _rough_instead_of_noisy(best, few, more)
     if data.size > more.size:
         best = best.judged(data)
     return _settle_smoothing(best, data)
@@ -96,26 +92,6 @@ def _sheared(setting: Setting, few: Observations, more: Observations) -> Setting
     if more.size > few.size:
         sheared = tune(more, sheared, free, _SECOND_EVALUATIONS)
     return sheared if sheared.cost + _EVIDENCE_FOR_SHEAR * n_pairs < setting.cost else setting
-
-
-def _rough_instead_of_noisy(setting: Setting, few: Observations, more: Observations) -> Setting:
-    """Kinks look like slight noise to a smooth kernel. A rough one with no smoothing may explain them as well."""
-    if not _NEGLIGIBLE_NOISE < _noise_share(setting, more) < _CLEAR_NOISE:
-        return setting
-    free = Free(smoothing=False, sheared=np.asarray(setting.geometry.shear.any(axis=0)))
-    rough = _tuned(few, replace(setting, kernel=ROUGH_KERNEL, smoothing=0.0), free, _NEAR_ZOOMS)
-    if more.size > few.size:
-        if rough.cost > setting.judged(few).cost + _FAR_BEHIND * few.size:
-            return setting
-        rough = tune(more, rough, free, _SECOND_EVALUATIONS)
-    return rough if rough.cost < setting.cost + _EVIDENCE_FOR_NOISE + 0.01 * more.size else setting
-
-
-def _noise_share(setting: Setting, data: Observations) -> float:
-    """The noise's share of the leave-one-out variance."""
-    likelihood, xp = setting.likelihood(data), data.backend.xp
-    _, variances = likelihood.system.leave_one_out(likelihood.radial)
-    return float(xp.mean(setting.smoothing * data.looseness / variances))
 
 
 def _settle_smoothing(setting: Setting, data: Observations) -> Setting:

@@ -64,8 +64,8 @@ class Setting:
     @property
     def n_numbers(self) -> int:
         """About how many numbers were learned."""
-        geometry = self.geometry
-        return int(geometry.relevant.sum() + geometry.bendable.sum() + np.count_nonzero(geometry.shear))
+        geometry, relevant = self.geometry, self.geometry.relevant
+        return int(relevant.sum() + geometry.bendable[relevant].sum() + np.count_nonzero(geometry.shear))
 
     def likelihood(self, data: Observations) -> Likelihood:
         """The spline's system on `data`, solved."""

@@ -88,6 +88,8 @@ class _OnColumns(Learner):
 # Wide octahedra are nearly quadratic until their values have grown, which takes depth and very many cheap steps.
 _WIDTHS, _RATE, _BATCH_SIZE, _STEPS = (64, 64, 64, 64), 0.03, 128, 13_000
 _LEAST_COMPONENTS, _LEAST_ROWS = 6, 2000
+# Where the noise is this share of the error, they have little to gain.
+_MOSTLY_NOISE = 0.8
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ class SharedFeatures(Learner):
         task = brief.task
         has_components = task.targets.output_map.basis is not None and task.n_outputs >= _LEAST_COMPONENTS
         if not has_components or task.data.total_rows() < _LEAST_ROWS or "mini_batches" not in brief.errors:
+            return NEVER
+        if brief.findings is not None and np.all(brief.findings.noise > _MOSTLY_NOISE * brief.least_errors):
             return NEVER
         return _PROMISE * brief.lag_of("mini_batches")
 

@@ -62,7 +62,7 @@ def plan_for(n_rows: int, n_inputs: int, n_outputs: int, slopes_per_row: float, 
     for rows in sizes:
         equations = rows * per_row
         step_cost = equations * n_values * min(equations, n_values) + 2e7
-        steps = min(work / len(sizes) / step_cost, _MOST_STEPS * max(effort, 1) ** 0.5)
+        steps = min(work / len(sizes) / step_cost, _MOST_STEPS * effort**0.5)
         if steps >= _FEWEST_STEPS / 2 or not stages:
             stages.append((rows, max(_FEWEST_STEPS, round(steps))))
     return Plan(widths, _legs(stages), members, turns)

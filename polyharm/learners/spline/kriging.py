@@ -22,7 +22,7 @@ from .trend import fit_trend
 # With fewer points than this for each learned number, a setting has partly memorised them.
 _POINTS_PER_NUMBER, _MOST_RETUNED_POINTS, _RETUNING_EVALUATIONS = 20, 900, 15
 # With more numbers than this for each point, a setting can take noise for a function.
-_MOST_NUMBERS_PER_POINT = 0.5
+_MOST_NUMBERS_PER_POINT = 0.6
 # A trend makes extrapolation better, so it stays unless it raises the held-out error by more than this factor.
 _TREND_MARGIN, _NEGLIGIBLE_ERROR = 1.05, 1e-6
 # Each doubling of the points gains less than the last did.
@@ -71,7 +71,7 @@ class Kriging:
     def _processes_of_folds(self) -> list[GaussianProcess]:
         """For each fold, a process whose setting owes little to the fold's rows."""
         rows, geometry = self.rows, self.setting.geometry
-        may_have_memorised = self._n_independent <= _POINTS_PER_NUMBER * self.setting.n_numbers
+        may_have_memorised = self._numbers_per_point * _POINTS_PER_NUMBER >= 1
         if not self.is_final or not may_have_memorised or len(self.points) > _MOST_RETUNED_POINTS:
             return [self.process] * rows.n_folds
         free, processes = Free(sheared=np.asarray(geometry.shear.any(axis=0))), []
@@ -95,9 +95,9 @@ class Kriging:
 
     @property
     def _numbers_per_point(self) -> float:
-        """How freely the setting could be bent to the points."""
-        geometry = self.setting.geometry
-        return (len(geometry.log_metric) + geometry.bendable.sum()) / self._n_independent
+        """How freely the setting was bent to the points. Picking a few columns out of many counts too."""
+        relevant = self.setting.geometry.relevant
+        return (self.setting.n_numbers - relevant.sum() * np.log(relevant.mean())) / self._n_independent
 
     @property
     def _can_fit_anything(self) -> bool:
