@@ -1,6 +1,6 @@
 """Short runs on an octahedron, which choose a cascade's scaling, loss and α on the held-out rows.
 
-They show whether ramps help, where the targets jump, which inputs matter and how noisy the targets are. The final
+They show whether ramps help, which inputs matter and how noisy the targets are. The final
 cascade's points are then placed in the metric of the inputs that matter.
 """
 
@@ -10,8 +10,6 @@ import numpy as np
 
 from ...data.splits import Folds
 from ...data.targets import usual_scale
-from ...features import fit_scaling
-from ...features.steps import find_steps, with_steps
 from ...uncertainty.probabilities import fit_logits
 from ..jobs import run_jobs
 from . import defaults
@@ -19,10 +17,7 @@ from .member import Member
 from .trained import Start, Trained
 
 _RELEVANCE_ROWS = 2000
-# Steps are looked for on up to this many rows, and this many numbers, along up to this many columns.
-_STEP_ROWS, _STEP_NUMBERS, _MOST_STEP_COLUMNS = 40_000, 2**22, 100
-_STEP_WEIGHT = 0.35
-_LEAST_EFFORT_FOR_VARIANTS = 0.5
+_LEAST_EFFORT_FOR_LOSSES = 0.5
 
 
 def explore(member: Member, folds: Folds) -> Start:
@@ -33,7 +28,8 @@ def explore(member: Member, folds: Folds) -> Start:
         return first
     pilots = _Pilots(member, folds)
     best = pilots.best_of([first._replace(scaling=scaling) for scaling in scalings])
-    best = pilots.best_of(_variants(member, best))
+    if _chooses_loss(member) and member.task.config.effort >= _LEAST_EFFORT_FOR_LOSSES:
+        best = pilots.best_of([member.first_guess(best.scaling)._replace(loss=defaults.OTHER_CLASS_LOSS)])
     member = member.with_loss(best.loss)
     ratio = defaults.ratio_for(best.result.best_score / _trivial_loss(member), member.task.n_outputs)
     scaling = best.scaling if member.task.config.scaling == "none" else best.scaling.mixed(_relevance(member, best))
@@ -64,37 +60,6 @@ class _Pilots:
 
 def _chooses_loss(member: Member) -> bool:
     return member.task.targets.classes is not None and member.task.config.loss is None
-
-
-def _variants(member: Member, best: Trained) -> list[Start]:
-    """The best pilot's start with sharp ramps where its errors jump, and with another loss."""
-    if member.task.config.effort < _LEAST_EFFORT_FOR_VARIANTS:
-        return []
-    start = member.first_guess(best.scaling)
-    variants = []
-    if member.task.config.scaling in (None, "ramps"):
-        variants += _with_steps(member, best, start)
-    if _chooses_loss(member):
-        variants.append((variants[0] if variants else start)._replace(loss=defaults.OTHER_CLASS_LOSS))
-    return variants
-
-
-def _with_steps(member: Member, pilot: Trained, start: Start) -> list[Start]:
-    backend, data, config, term = member.task.backend, member.training, member.task.config, pilot.term
-    quantiles = fit_scaling.column_quantiles(backend, member.sample.rows)
-    columns = np.flatnonzero(np.count_nonzero(np.diff(quantiles, axis=0), axis=0) > 1)
-    if not 0 < len(columns) <= _MOST_STEP_COLUMNS:
-        return []
-    most_rows = min(_STEP_ROWS, _STEP_NUMBERS // max(data.X.shape[1], 8 * term.n_outputs))
-    rows, y = data.sample(most_rows, np.random.default_rng(config.seed))
-    outputs = term.outputs_in_chunks(rows)
-    errors = pilot.loss.evaluate(backend.xp, outputs, backend.asarray(data.encode(y), term.dtype)).gradient
-    steps = data.agreed(find_steps(backend, rows, errors, columns))
-    if not steps:
-        return []
-    # The pilot's factor for a column is the unit that its ramps' factors are in.
-    scaling = with_steps(start.scaling, steps, _STEP_WEIGHT * float(start.scaling.mix[0]))
-    return [start._replace(scaling=fit_scaling.centred(scaling, backend, member.sample.rows, config.dtype)[0])]
 
 
 def _trivial_loss(member: Member) -> float:
