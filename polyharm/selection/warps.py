@@ -23,6 +23,7 @@ from .sketch import Sketch
 _MOST_POINTS, _LEAST_POINTS = 150, 10
 # Below this error a smoother kernel may do what a warp seems to be needed for, and below this, none is.
 _SMOOTH, _SETTLED = 0.02, 1e-4
+_MOST_LOG_ERROR = 1.0
 # A curve is judged by so many of its outputs.
 _MOST_OUTPUTS = 6
 # How far a pole may lie beyond the targets, in their range. It may also be at 0.
@@ -107,8 +108,11 @@ def _best_warp(sketch: Sketch, curve: np.ndarray, options: list[_Warp]) -> _Warp
         best = trial.tuned(choice, best.setting.geometry, best.setting.kernel)
     gain = straight.deviances[0] - best.deviances[best.choice]
     is_clear = gain > _EVIDENCE + len(rows) * (_EVIDENCE_PER_POINT + _EVIDENCE_PER_SQUARED_ERROR * best.error**2)
-    # Over decades, errors in y's units are those of the few largest values. Any other warp must lower them.
-    is_harmless = options[best.choice].is_logarithm or best.own_error < straight.own_error
+    is_harmless = best.own_error < straight.own_error
+    if options[best.choice].is_logarithm:
+        # Over decades, errors in y's units are those of the few largest values, and so mostly chance. But a logarithm
+        # that plunges where y fades to 0, as an option's price does, overshoots everywhere else.
+        is_harmless |= best.log_error < _MOST_LOG_ERROR
     return options[best.choice if is_clear and is_harmless else 0]
 
 
@@ -119,6 +123,7 @@ class _Tuned(NamedTuple):
         deviances: Of every option under its setting, for the targets in their own units.
         error: The leave-one-out error, over the warped targets' spread.
         own_error: The leave-one-out error in the targets' own units.
+        log_error: That in their warped units, before any scaling.
     """
 
     choice: int
@@ -126,6 +131,7 @@ class _Tuned(NamedTuple):
     deviances: np.ndarray
     error: float
     own_error: float
+    log_error: float
 
 
 class _Trial:
@@ -153,4 +159,5 @@ class _Trial:
         residuals = process.left_out_residuals(values)
         left_out = self._options[choice].undone((values - residuals) * self._spreads[choice] + self._centres[choice])
         own_error = np.sqrt(np.mean(((left_out - self._y) / self._spreads[0]) ** 2))
-        return _Tuned(choice, setting, deviances, np.sqrt(np.mean(residuals**2)), own_error)
+        error, log_error = (np.sqrt(np.mean((residuals * unit) ** 2)) for unit in (1, self._spreads[choice]))
+        return _Tuned(choice, setting, deviances, error, own_error, log_error)
