@@ -30,6 +30,11 @@ class Seen:
         """The record of a model that has not been trained."""
         return cls(np.zeros(0, dtype=np.int64), HASH_RANGE, labelled)
 
+    @property
+    def count(self) -> int:
+        """About how many rows or groups were trained on."""
+        return round(len(self.keys) * HASH_RANGE / self.limit)
+
     def including(self, data: Dataset, keys: RowKeys, trained: np.ndarray | slice = slice(None)) -> "Seen | None":
         """The record after training on some of the rows. None if it can no longer tell."""
         if keys.labelled != self.labelled:

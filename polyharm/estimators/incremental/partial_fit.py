@@ -48,7 +48,7 @@ def fit_one_pass(task: Task, earlier: Fit | None) -> Fit:
         trained = until_ctrl_c(train_on, Member(task, task.data, None, fixed, incremental=True), earlier)
         predictor = replace(earlier.predictor, terms=(*fixed, trained.term))
     else:
-        task, trained, stream = _started_anew(task, fixed, stream, is_new)
+        task, trained, stream = _started_anew(task, fixed, stream, is_new, progress.seen.count if progress.seen else 0)
         predictor = _first_predictor(task, trained, earlier if fixed else None)
 
     n_forecasts, has_had_fit = len(stream.forecasts), progress.fits > 0
@@ -128,7 +128,7 @@ def _with_columns_that_began_to_vary(fit: Fit, data: Dataset) -> Fit:
 
 
 def _started_anew(
-    task: Task, fixed: tuple[Term, ...], stream: Stream, is_new: np.ndarray
+    task: Task, fixed: tuple[Term, ...], stream: Stream, is_new: np.ndarray, n_earlier_rows: int
 ) -> tuple[Task, Trained, Stream]:
     """A new cascade on all the rows that are at hand, with the targets' new scale and new forecasts."""
     data, passes = task.data, 1
@@ -146,6 +146,8 @@ def _started_anew(
 
     # The scaling comes from every row, since it doesn't use the targets.
     start = Member(task, data, None, fixed, incremental=True).first_guess()
+    if fixed:  # a few rows, which are mostly noise, must not outweigh the many that the fixed terms have learned
+        start = start._replace(ratio=start.ratio * max(1, n_earlier_rows / len(data)) ** 0.7)
     task = task.with_loss(start.loss)
     data = task.targets.encoded(data)
     member = Member(task, data.subset(~is_forecast), None, fixed, incremental=True)

@@ -21,8 +21,8 @@ from .trend import fit_trend
 
 # With fewer points than this for each learned number, a setting has partly memorised them.
 _POINTS_PER_NUMBER, _MOST_RETUNED_POINTS, _RETUNING_EVALUATIONS = 20, 900, 15
-# With more numbers than this for each point, a setting can take noise for a function.
-_MOST_NUMBERS_PER_POINT = 0.6
+# With more numbers or columns than this for each point, a setting can take noise for a function.
+_MOST_NUMBERS_PER_POINT, _MOST_COLUMNS_PER_POINT = 0.6, 0.45
 # A trend makes extrapolation better, so it stays unless it raises the held-out error by more than this factor.
 _TREND_MARGIN, _NEGLIGIBLE_ERROR = 1.05, 1e-6
 # Each doubling of the points gains less than the last did.
@@ -77,7 +77,9 @@ class Kriging:
         free, processes = Free(sheared=np.asarray(geometry.shear.any(axis=0))), []
         # With a poor fit, or few rows or clusters, much of the setting may be chance, and a start from it keeps that.
         residuals = self.process.left_out_residuals(self.process.data.values[0, ...])
-        is_poor = np.sqrt(np.mean(np.sum(residuals**2, axis=1))) > _POOR_FIT * rows.spread
+        # The more columns there are for each point, the smaller the residuals that a setting can reach by chance.
+        most_error = _POOR_FIT * (1 - self._columns_per_point / _MOST_COLUMNS_PER_POINT)
+        is_poor = np.sqrt(np.mean(np.sum(residuals**2, axis=1))) > most_error * rows.spread
         starts_afresh = is_poor or self._can_fit_anything or 2 * self._n_independent < len(self.points)
         for fold in range(rows.n_folds):
             others = self.points[rows.folds[self.points] != fold]
@@ -101,7 +103,11 @@ class Kriging:
 
     @property
     def _can_fit_anything(self) -> bool:
-        return self._numbers_per_point > _MOST_NUMBERS_PER_POINT
+        return self._numbers_per_point > _MOST_NUMBERS_PER_POINT or self._columns_per_point > _MOST_COLUMNS_PER_POINT
+
+    @property
+    def _columns_per_point(self) -> float:
+        return len(self.columns.live) / self._n_independent
 
     @property
     def has_all_rows(self) -> bool:
