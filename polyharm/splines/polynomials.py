@@ -34,8 +34,10 @@ def polynomials_of(monomials: Array, weights: Array, backend: Backend) -> Polyno
     copies, _, size = monomials.shape
     identity = xp.broadcast_to(xp.eye(size, dtype=xp.float64, device=backend.device), (copies, size, size))
     weighted = weights * monomials
-    if size == 1:  # a constant, as in every likelihood that is tuned
-        return Polynomials(monomials, weighted / (monomials.mT @ weighted), identity, identity, 0.0 * identity)
+    if size == 1:  # a constant, as in every likelihood that is tuned, or zeros for no tail
+        total = monomials.mT @ weighted
+        determined = xp.astype(total > 0, xp.float64)
+        return Polynomials(monomials, weighted / (total + (1 - determined)), determined, determined, 1 - determined)
     no_shift = xp.zeros_like(weights[:, :1, :])
     dual = weighted @ backend.cholesky(monomials.mT @ weighted, no_shift, overwrite=True).inverse()
     if xp.max(xp.abs(dual.mT @ monomials - identity)) < _DUALITY_TOLERANCE:

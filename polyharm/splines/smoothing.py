@@ -16,6 +16,8 @@ from .trials import Trial, near_trial, wide_trial
 _NEAR_LIMIT = 100.0
 #: They are merged as for this many times the smoothing found so far.
 _AHEAD = 10.0
+#: Groups of fewer places hold no detail of their own. Samples within this share of the extent are at one place.
+_FEWEST_FOR_DETAIL, _SAME_PLACE = 4, 1e-5
 
 
 def choose_smoothing(
@@ -42,7 +44,15 @@ def smoothing_within(path: SmoothingPath) -> float:
 def _raised_by_groups(smoothing: float, path: SmoothingPath) -> float:
     raised, path = _raised(smoothing, path, is_alone=False)
     # Groups that are too far apart to predict each other would have all detail smoothed away, however exact it is.
-    return raised if raised > smoothing and not path.is_mere_trend(raised) else smoothing
+    if raised > smoothing and path.is_mere_trend(raised) and _groups_hold_detail(path.trial):
+        return smoothing
+    return raised
+
+
+def _groups_hold_detail(trial: Trial) -> bool:
+    points = trial.samples.points[trial.members.ravel()]
+    places = np.unique(np.round(points / (_SAME_PLACE * np.ptp(points, axis=0).max())), axis=0)
+    return len(places) > _FEWEST_FOR_DETAIL * len(np.unique(trial.groups))
 
 
 def _raised(smoothing: float, path: SmoothingPath, is_alone: bool) -> tuple[float, SmoothingPath]:

@@ -1,6 +1,6 @@
 """Joins the terms of a blend that can be evaluated as one."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +13,12 @@ from .terms import SplineTerm
 
 def merged(terms: Sequence[Term]) -> tuple[Term, ...]:
     """The same sum in fewer terms: those that share a function, or a spline's points, become one."""
-    by_source: dict[int, Term] = {}
+    by_source: dict[Hashable, Term] = {}
     for term in terms:
         if term.mix is not None and not term.mix.any():
             continue
         is_exact_spline = isinstance(term.function, ExactSpline)
-        source = id(term.scaling if is_exact_spline else term.function)
+        source = _system_of(term) if is_exact_spline else id(term.function)
         if source not in by_source:
             by_source[source] = term
         elif is_exact_spline:
@@ -26,6 +26,13 @@ def merged(terms: Sequence[Term]) -> tuple[Term, ...]:
         else:
             by_source[source] = replace(term, mix=by_source[source].full_mix + term.full_mix)
     return tuple(by_source.values())
+
+
+def _system_of(term: Term) -> Hashable:
+    """All that defines an exact spline but its values."""
+    spline = term.function
+    arrays = spline.metric, spline.samples.points, spline.samples.smoothing
+    return id(term.scaling), spline.kernel, spline.degree, *(array.tobytes() for array in arrays)
 
 
 def _sum_of_splines(first: Term, second: Term) -> SplineTerm:

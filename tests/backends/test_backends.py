@@ -47,7 +47,7 @@ def test_set_backend_holds_in_every_thread():
         ph.set_backend("numpy")
 
 
-@pytest.mark.parametrize("name", ["cupy:99", "torch:cuda:99", "torch:nowhere", "numpy:1", "jax"])
+@pytest.mark.parametrize("name", ["cupy:99", "torch:cuda:99", "torch:nowhere", "numpy:1", "abacus"])
 def test_a_missing_backend_is_an_error(name):
     with pytest.raises(ph.BackendError):
         ph.set_backend(name)

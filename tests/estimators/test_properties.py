@@ -183,9 +183,7 @@ def test_a_regression_finds_nothing_in_noise_and_says_so(estimator, leak):
     def check(recipe):
         task = task_of(recipe)
         model = fitted(estimator, recipe, task)
-        # Twins that agree could be an exact, rough field, which a spline is meant to pass through.
-        most = 1.5 if estimator is ph.PolyharmonicSpline else 1.2
-        assert 0.95 < rms(model.predict(task.X_new) - task.y_new) / rms(task.y_new) < most
+        assert 0.95 < rms(model.predict(task.X_new) - task.y_new) / rms(task.y_new) < 1.2
         assert_intervals_cover(model, task)
         assert rms(model.held_out_error_) > 0.8 * task.y.std()
 

@@ -28,7 +28,7 @@ def test_the_gradient_matches_differences(kernel, backend, rng):
     # A bend changes the span of a linear tail, which the gradient by the kernel matrix doesn't cover.
     bendable = np.array([True, False, True]) & (KERNELS[kernel].default_degree == 0)
     geometry = Geometry(
-        rng.normal(0, 0.3, 3), rng.normal(0, 0.5, 3), rng.normal(0, 0.2, (3, 3)) * off_diagonal, bendable
+        rng.normal(0, 0.3, 3), rng.normal(0, 0.5, 3), rng.normal(0, 0.2, (3, 3)) * off_diagonal, bendable, np.zeros(3)
     )
     setting = Setting(KERNELS[kernel], KERNELS[kernel].default_degree, geometry, 0.01)
 
