@@ -55,7 +55,7 @@ def best_setting(
             entrants.append(_tuned(few, replace(_likeliest(entrants), kernel=kernel), Free(), _NEAR_ZOOMS))
     if more.size > few.size:
         judged = data.backend.map(lambda setting: setting.judged(more), entrants, cost=more.size**2)
-        finalists = sorted(judged, key=lambda setting: setting.cost)[:2]
+        finalists = sorted(judged, key=lambda setting: setting.cost)[: 1 + round(min(effort, 1))]
         retuned = partial(tune, more, free=Free(), evaluations=_SECOND_EVALUATIONS)
         entrants = data.backend.map(retuned, finalists, cost=more.size**2)
     best = _sheared(_likeliest(entrants), few, more)

@@ -17,6 +17,9 @@ from ..backends import Array, Backend, get_backend
 from .errors import group_weights
 
 _STEPS_PER_SIGN, _MOST_STEPS = 6, 192
+# The first sign is the variance's logarithm. On a grid its slight differences only say how near the edge a row is, and
+# a query's, which is far lower, would be taken for one of the middle.
+_LEAST_VARIANCE_STEP = 0.6
 # There are this many radial centres for each root of the number of errors.
 _CENTRES_PER_ROOT = 6
 # Errors are taken to follow Student's t with this many degrees of freedom, so that one wild error has little say.
@@ -130,6 +133,7 @@ def _steps(signs: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     knots = np.quantile(signs[:, used], np.linspace(0.005, 0.995, count + 1), axis=0).T
     widths = np.diff(knots, axis=1)
     is_step = widths > 1e-9 * np.abs(knots[:, 1:]) + 1e-100
+    is_step[used == 0] &= widths[used == 0] > _LEAST_VARIANCE_STEP
     return used[np.nonzero(is_step)[0]], (knots[:, :-1] + widths / 2)[is_step], 2 / widths[is_step]
 
 

@@ -211,7 +211,7 @@ def _hopeful_parts(brief: Brief) -> list[int]:
         return []
     errors = brief.least_errors
     is_clean = (
-        _noise(brief) < _MOST_NOISE * min(1.0, brief.task.config.effort) if brief.task.gradients is None else True
+        _noise(brief) < _MOST_NOISE * min(1.0, brief.task.effort_of_a_part) if brief.task.gradients is None else True
     )
     settled = _SETTLED
     if brief.findings is not None and brief.task.gradients is None:
