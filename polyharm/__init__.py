@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .export import export_onnx
     from .next_runs import suggest
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "SGD",

@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from ..terms.terms import SplineTerm
 from .deviation import Z_90
-from .errors import bulk_spread, effective_rows, group_weights
+from .errors import effective_rows, group_weights
 from .local_factor import fit_local_factor
 from .process import ErrorProcess, signs_of
 
@@ -69,7 +69,7 @@ def calibrate(
     variances = variances + 1e-3 * np.median(variances, axis=0) + 1e-9 * familiar + 1e-100
 
     # The floor is the spline's noise or else the misses. A row's level is the one at which its interval just holds it.
-    misses = np.minimum(misses, _MOST_MISS * bulk_spread(held.errors) ** 2)
+    misses = np.minimum(misses, _MOST_MISS * np.quantile(squares, 0.9, axis=0, method="lower") / Z_90**2)
     needed = np.minimum(squares / (variances + source.noise), (squares - Z_90**2 * misses) / variances)
     level = np.quantile(needed, 0.9, axis=0) / Z_90**2
     floor = np.maximum(level * source.noise, misses) + _TINY

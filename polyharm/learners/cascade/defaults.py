@@ -46,6 +46,8 @@ _MOST_COPIES = 256
 _MOST_CLASS_COPIES = 40
 # Rows × copies that a fit may visit, which caps the epochs on large data.
 _ROW_BUDGET = 3_400_000
+# What the members' caches hold between them under the usual memory limit.
+_CACHED_NUMBERS, _POINTS_WITHOUT_CACHE = 220_000_000, 300
 
 
 def is_wide(n_rows: int, n_columns: int) -> bool:
@@ -131,6 +133,14 @@ def _automatic(config: Config, shape: DataShape) -> Settings:
 
 
 def _point_count(config: Config, shape: DataShape) -> int:
+    wanted = _wanted_points(config, shape)
+    if config.wants_plain_cascade or shape.projected:
+        return wanted
+    # A basis that no cache can hold is computed in every step, at a cost of the square of its points.
+    return min(wanted, max(_POINTS_WITHOUT_CACHE, _CACHED_NUMBERS // (config.members * shape.n_rows)))
+
+
+def _wanted_points(config: Config, shape: DataShape) -> int:
     numbers = shape.n_rows * shape.n_outputs
     if (config.members == 1 and config.effort >= 1) or shape.projected:
         return round(min(config.effort, 4) ** 0.5 * (1000 if numbers > 25_000 else 600))
