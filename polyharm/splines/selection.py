@@ -18,7 +18,7 @@ from .tuning import Free, Observations, Setting, tune
 #: Each starts from the best so far, so similar ones stand together.
 SEARCHED_KERNELS = tuple(KERNELS[name] for name in ("matern52", "matern72", "gaussian", "matern32"))
 ROUGH_KERNEL = KERNELS["matern32"]
-_FIRST_POINTS, _SECOND_POINTS = 350, 900
+_FEWEST_POINTS, _FIRST_POINTS, _SECOND_POINTS = 100, 350, 900
 _FIRST_EVALUATIONS, _SECOND_EVALUATIONS, _QUICK_EVALUATIONS = 50, 12, 20
 _FIRST_SMOOTHING, _SMOOTHING_STEP = 5e-3, 4.0
 # The likelihood often has several peaks, so tuning starts from the best of these logarithms of a zoom.
@@ -48,7 +48,7 @@ def best_setting(
     data: Observations, start: Setting, effort: float, kernels: Sequence[RadialKernel] = SEARCHED_KERNELS
 ) -> Setting:
     """The best setting among a tuned `start` and other kernels. Its smoothing is 0 unless noise is evident."""
-    few, more = _few(data, effort), data.first(round(_SECOND_POINTS * effort ** (1 / 3)))
+    few, more = _few(data, effort), data.first(_scaled(_SECOND_POINTS, effort))
     entrants = [start.judged(few)]
     for kernel in kernels:
         if kernel != start.kernel:
@@ -65,7 +65,12 @@ def best_setting(
 
 
 def _few(data: Observations, effort: float) -> Observations:
-    return data.first(round(_FIRST_POINTS * effort ** (1 / 3)))
+    return data.first(_scaled(_FIRST_POINTS, effort))
+
+
+def _scaled(n_points: int, effort: float) -> int:
+    """On few points the cost follows their square, and on many their cube."""
+    return max(_FEWEST_POINTS, round(n_points * min(effort ** (1 / 2), effort ** (1 / 3))))
 
 
 def _likeliest(judged: list[Setting]) -> Setting:

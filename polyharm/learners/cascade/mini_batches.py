@@ -25,7 +25,7 @@ from .trained import Start, Trained
 _LEAST_NOISE = 0.05
 _PROMISE = 0.5
 # Members may reach this share of their pilot's error.
-_REACH_OF_A_PILOT = 0.6
+_REACH_OF_A_PILOT = 0.85
 # On fewer independent held-out rows, a member's best epoch is a fluke that would flatter it, so its last one is used.
 _LEAST_ROWS_TO_PICK = 40
 # One fold's pilots learn which inputs matter from rows that the others hold out. On few rows, or few for each column,

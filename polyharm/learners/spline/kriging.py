@@ -57,6 +57,7 @@ class Kriging:
     points: np.ndarray
     wild: tuple[int, ...] = ()
     is_final: bool = False
+    effort: float = 1.0
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # without the factorised system
@@ -85,7 +86,7 @@ class Kriging:
             others = self.points[rows.folds[self.points] != fold]
             data = observations(rows, self.columns, rows.teachers(others))
             if starts_afresh:
-                setting = first_setting(data, self.columns.plain_geometry, 1.0, self.setting.kernel)
+                setting = first_setting(data, self.columns.plain_geometry, self.effort, self.setting.kernel)
             else:
                 setting = tune(data, self.setting, free, _RETUNING_EVALUATIONS)
             processes.append(GaussianProcess(self.process.data, setting, rows.groups[self.points]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.stats import gmean
 
 from ..candidate import Candidate, Findings, placed
 from ..jobs import run_jobs
@@ -79,7 +80,10 @@ class _WholeSearch(Learner):
             return _CLEAN_PROMISE * lag
         if self.first[0].has_all_rows:
             return _NOISY_PROMISE * lag
-        return lag * self._reach_of_more_points * (1 + _LEAST_GAIN * (self._n_points / _USUAL_POINTS) ** 2)
+        # All the parts pay for more points, so they must gain as a whole.
+        lag *= gmean(brief.errors[self.name] / brief.least_errors) / brief.lag_of(self.name)
+        cost = min(1.0, len(self.first) * (self._n_points / _USUAL_POINTS) ** 2)
+        return lag * self._reach_of_more_points * (1 + _LEAST_GAIN * cost)
 
     @property
     def _n_points(self) -> int:
@@ -87,7 +91,7 @@ class _WholeSearch(Learner):
 
     @cached_property
     def _reach_of_more_points(self) -> float:
-        return min(one.error_with(self._n_points) / (one.error + 1e-300) for one in self.first)
+        return gmean([one.error_with(self._n_points) / (one.error + 1e-300) for one in self.first])
 
     def learn(self, brief: Brief) -> Outcome:
         task, n_points = brief.task, self.most_points
