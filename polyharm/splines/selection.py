@@ -20,6 +20,8 @@ SEARCHED_KERNELS = tuple(KERNELS[name] for name in ("matern52", "matern72", "gau
 ROUGH_KERNEL = KERNELS["matern32"]
 _FEWEST_POINTS, _FIRST_POINTS, _SECOND_POINTS = 100, 350, 900
 _FIRST_EVALUATIONS, _SECOND_EVALUATIONS, _QUICK_EVALUATIONS = 50, 12, 20
+# With more columns than this for each point, the idle ones hide the way from equal lengths to the right ones.
+_WIDE = 0.2
 _FIRST_SMOOTHING, _SMOOTHING_STEP = 5e-3, 4.0
 # The likelihood often has several peaks, so tuning starts from the best of these logarithms of a zoom.
 _WIDE_ZOOMS, _NEAR_ZOOMS = (0.0, 1.2, 2.4, 3.6), (-0.7, 0.0, 0.7, 1.4, 2.1)
@@ -34,8 +36,21 @@ def first_setting(
     data: Observations, geometry: Geometry, effort: float, kernel: RadialKernel = SEARCHED_KERNELS[0]
 ) -> Setting:
     """The best setting of one kernel on a few of the points, from a plain `geometry`."""
-    start = Setting(kernel, kernel.default_degree, geometry, _FIRST_SMOOTHING)
-    return _tuned(_few(data, effort), start, Free(), _WIDE_ZOOMS)
+    few, start = _few(data, effort), Setting(kernel, kernel.default_degree, geometry, _FIRST_SMOOTHING)
+    if len(geometry.log_metric) > _WIDE * few.size:
+        start = _likeliest([start.judged(few), replace(start, geometry=_screened(few, geometry)).judged(few)])
+    return _tuned(few, start, Free(), _WIDE_ZOOMS)
+
+
+def _screened(data: Observations, geometry: Geometry) -> Geometry:
+    """The geometry, with each column weighed by how well it or its square follows the values."""
+    points, values = (np.concat(data.backend.to_host(array)) for array in (data.points, data.values))
+    values, scores = values - values.mean(axis=0), np.full(points.shape[1], 1e-100)
+    for features in points, points**2:
+        features = features - features.mean(axis=0)
+        scores += np.sum((features.T @ values) ** 2, axis=1) / (np.sum(features**2, axis=0) + 1e-300)
+    shares = (scores / scores.max()) ** 2 + 1e-6
+    return replace(geometry, log_metric=0.5 * np.log(shares / shares.sum()))
 
 
 def quick_setting(data: Observations, geometry: Geometry, kernel: RadialKernel) -> Setting:

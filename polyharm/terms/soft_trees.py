@@ -112,6 +112,9 @@ class SoftTrees:
         """The fields by name, but for the backend."""
         return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "backend"}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({field.name: state[field.name] for field in fields(self)})  # another release's caches differ
+
     def to(self, backend: Backend) -> "SoftTrees":
         """The same function on another backend."""
         return replace(self, backend=backend)

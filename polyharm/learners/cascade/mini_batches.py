@@ -24,8 +24,6 @@ from .trained import Start, Trained
 # Below this noise, over the targets' spread, mini-batches stall far above what convergence reaches.
 _LEAST_NOISE = 0.05
 _PROMISE = 0.5
-# Members may reach this share of their pilot's error.
-_REACH_OF_A_PILOT = 0.85
 # On fewer independent held-out rows, a member's best epoch is a fluke that would flatter it, so its last one is used.
 _LEAST_ROWS_TO_PICK = 40
 # One fold's pilots learn which inputs matter from rows that the others hold out. On few rows, or few for each column,
@@ -65,14 +63,14 @@ class _OnLeadingAxes(Learner):
 
 @dataclass(frozen=True)
 class _OnColumns(Learner):
-    """Cascades of very many columns are costly, so one pilot goes first."""
+    """Cascades of very many columns are costly, so one pilot goes first, and must beat the best so far."""
 
     pilot_errors: np.ndarray | None = None
 
     def promise(self, brief: Brief) -> float:
         if self.pilot_errors is None:
             return _PROMISE
-        return _REACH_OF_A_PILOT * float(np.min(self.pilot_errors / brief.least_errors))
+        return float(np.min(self.pilot_errors / brief.least_errors))
 
     def learn(self, brief: Brief) -> Outcome:
         task = brief.task.with_own_checkpoint("columns").with_config(may_project=False)
