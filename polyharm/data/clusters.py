@@ -24,6 +24,7 @@ _NEGLIGIBLE_EXTENT = 1e-4
 _LEAST_CLUSTERED = 0.25
 # With fewer sweeps than this, too little is left once some are held out.
 _LEAST_SWEEPS = 5
+_LEAST_CLUSTERS_PER_COLUMN = 2.5
 
 
 class Clusters(NamedTuple):
@@ -64,9 +65,14 @@ class Clusters(NamedTuple):
         np.maximum.at(extents, numbers, np.abs(points - points[firsts[numbers]]).max(axis=1))
         cluster_keys = scrambled(least_keys)
         are_copies = (extents > 0) & (extents < _NEGLIGIBLE_EXTENT) & (sizes <= MOST_COPIES)
-        is_whole = ((np.argsort(np.argsort(cluster_keys)) % 2 == 0) | are_copies)[numbers]
+        is_in_turn = np.argsort(np.argsort(cluster_keys)) % 2 == 0
+        # Too few clumps for their columns say nothing of what lies between them. They are levels, as a category has.
+        is_in_turn &= is_swept.any() or len(sizes) >= _LEAST_CLUSTERS_PER_COLUMN * points.shape[1]
+        is_whole = (is_in_turn | are_copies)[numbers]
         # A design has few sweeps, and all its queries lie between them. Without a map's line, its gap is twice as wide.
         is_whole |= is_swept & (points.shape[1] > 2)
+        if not is_whole.any():
+            return None
         group = np.where(is_whole, scrambled(cluster_keys)[numbers], keys.group)
         return cls(numbers, is_whole, are_copies[numbers], keys._replace(group=group))
 

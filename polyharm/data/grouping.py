@@ -75,7 +75,7 @@ def _linked(data: Dataset, by_label: np.ndarray, by_row: np.ndarray) -> np.ndarr
     _, components = connected_components(graph, directed=False)
     # Rows that many groups happen to share can chain them all together, which would leave nothing to hold out.
     largest = np.bincount(components[label_numbers]).max()
-    if largest > max(len(label_numbers) / 2, np.bincount(label_numbers).max()):
+    if largest > max(len(label_numbers) / 2, int(np.bincount(label_numbers).max())):
         return by_label
     _, first_labels = np.unique(components, return_index=True)
     return labels[first_labels[components[np.searchsorted(labels, by_label)]]]

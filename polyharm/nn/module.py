@@ -40,6 +40,7 @@ class CascadeModule(torch.nn.Module):
     """
 
     _deviation: Program | None = None
+    _encoding: "Encoding | None"
 
     def __init__(self, model: Any, *, return_std: bool = False) -> None:
         super().__init__()
@@ -86,7 +87,7 @@ class CascadeModule(torch.nn.Module):
                 self._summands.append(FixedSummand(term))
         self._n_inputs = terms[0].scaling.n_inputs
         self._output_map = output_map
-        self._encoding: Encoding | None = None
+        self._encoding = None
         self._constants = Constants()
 
     def _trace(self) -> None:

@@ -112,7 +112,7 @@ def _batches(patches: np.ndarray, jobs: list[Job], most: int) -> Iterator[_Tiles
     for job in jobs:
         begin, end = np.searchsorted(patches, [first, first + job.patches])
         if end > begin:
-            yield from _job_batches(patches[begin:end] - first, begin, job, most)
+            yield from _job_batches(patches[begin:end] - first, int(begin), job, most)
         first += job.patches
 
 

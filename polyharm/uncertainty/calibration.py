@@ -6,8 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..terms.terms import SplineTerm
-from .deviation import Z_90
-from .errors import effective_rows, group_weights
+from .errors import Z_90, effective_rows, group_weights
 from .local_factor import fit_local_factor
 from .process import ErrorProcess, signs_of
 

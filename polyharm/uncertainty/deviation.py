@@ -3,18 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..backends import Array, Backend
 from ..terms.term import Term
-
-if TYPE_CHECKING:
-    from .calibrated import CalibratedDeviation
-
-#: 90% of a Gaussian lies within this many deviations of its mean.
-Z_90 = 1.6449
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +32,8 @@ class Deviation(ABC):
         """(n, m): what each column adds to the variance when its value is missing, if that is known."""
         return None
 
-    def correlated(self, terms: Sequence[Term]) -> "CalibratedDeviation":
-        """The deviation in the form that also says how errors are correlated."""
+    def correlated(self, terms: Sequence[Term]) -> Any:
+        """The `CalibratedDeviation` that also says how errors are correlated."""
         raise ValueError(
             "This model was fitted by an earlier release, which did not learn how its errors are correlated. "
             "Fit it again."

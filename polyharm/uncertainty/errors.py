@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .deviation import Z_90
-
+#: 90% of a Gaussian lies within this many deviations of its mean.
+Z_90 = 1.6449
 _ROWS_WORTH_ONE = 20
 # Errors of more than this many deviations count as no more in a correlation.
 _WILD = 4.0

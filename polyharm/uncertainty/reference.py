@@ -29,8 +29,8 @@ def reference_source(terms: Sequence[Term], rows: Array, doubts: ColumnDoubts, h
 
     # The linear kernel has no length to learn, and its variance grows without bound.
     points, values = scaling.apply(rows, backend, "float64"), summed(terms, rows, "float64")
-    term = SplineTerm(scaling, fit_exact(points, values, kernel="linear", backend=backend))
-    residuals, left_out = map(backend.to_host, term.function.leave_one_out())
+    spline = fit_exact(points, values, kernel="linear", backend=backend)
+    term, (residuals, left_out) = SplineTerm(scaling, spline), map(backend.to_host, spline.leave_one_out())
     usual = float(np.median(left_out))
     if not np.isfinite(usual):  # all rows are one
         return Source.of_noise(held_rows.shape[0])

@@ -62,7 +62,7 @@ def _drawn(folds: Folds, most_rows: int, generator: np.random.Generator) -> tupl
     """The positions of some rows, and the chance that each had."""
     data = folds.data
     chances = np.full(len(data), most_rows / data.total_rows(), dtype=np.float32)
-    chances[folds.held_positions] = max(chances[0], most_rows / 4 / folds.n_held)
+    chances[folds.held_positions] = max(float(chances[0]), most_rows / 4 / folds.n_held)
     if data.y.ndim == 1:
         np.maximum(chances, _chances_by_class(data, most_rows // 4), out=chances)
     own = np.random.default_rng([int(generator.integers(2**63)), data.processes.rank])

@@ -73,6 +73,7 @@ class Kriging:
         """For each fold, a process whose setting owes little to the fold's rows."""
         rows, geometry = self.rows, self.setting.geometry
         may_have_memorised = self._numbers_per_point * _POINTS_PER_NUMBER >= 1
+        may_have_memorised &= not self.setting.kernel.pointed  # the reference's setting has learned no geometry
         if not self.is_final or not may_have_memorised or len(self.points) > _MOST_RETUNED_POINTS:
             return [self.process] * rows.n_folds
         free, processes = Free(sheared=np.asarray(geometry.shear.any(axis=0))), []

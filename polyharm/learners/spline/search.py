@@ -19,6 +19,8 @@ from .kriging import Kriging, observations
 # Rows are wild if the others are predicted this many times better without them. A real peak gains less.
 _GAIN_WITHOUT_WILD_ROWS = 4.0
 _HINTED_EVALUATIONS = 15
+# With more columns than this, a spline that weighs them all alike is no reference for one that has found which matter.
+_MOST_COLUMNS_PER_POINT = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +58,10 @@ class Search:
 
     def _best_setting(self, data: Observations, start: Setting) -> Setting:
         """The likeliest setting, unless it swings between the rows, as it can on a grid. Then a tamer one."""
-        reference, plain = Reference(data), self.columns.plain_geometry
         setting = best_setting(data, start, self.effort, SEARCHED_KERNELS)
+        if len(self.columns.live) > _MOST_COLUMNS_PER_POINT * data.size:
+            return setting
+        reference, plain = Reference(data), self.columns.plain_geometry
         if reference.agrees_with(setting):
             return setting
         setting = best_setting(data, first_setting(data, plain, self.effort, ROUGH_KERNEL), self.effort, ())
