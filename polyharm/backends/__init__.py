@@ -1,7 +1,5 @@
 """Array libraries, and what the Array API standard lacks. Nothing here knows about cascades."""
 
-from functools import cached_property
-
 from .caching import cached_method
 from .cholesky import Cholesky
 from .generic import Array, Backend
@@ -15,7 +13,6 @@ __all__ = [
     "available_backends",
     "backend_of",
     "cached_method",
-    "cached_property",
     "ceil_div",
     "get_backend",
     "home_of",

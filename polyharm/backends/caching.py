@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Hashable
 from functools import wraps
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 
-def cached_method(compute: Callable[..., Value]) -> Callable[..., Value]:
+def cached_method[Value](compute: Callable[..., Value]) -> Callable[..., Value]:
     """A method of an immutable value, whose result is kept for each tuple of positional arguments."""
     name = f"_results_of{compute.__name__}"
 

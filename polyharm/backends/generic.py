@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import array_api_compat
 import array_api_extra as xpx
@@ -14,7 +14,7 @@ from ..errors import BackendError
 from .cholesky import Cholesky
 from .pieces import spans
 
-Array: TypeAlias = Any
+type Array = Any
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 

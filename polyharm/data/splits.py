@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..backends import Array, cached_property
+from ..backends import Array
 from .assign_folds import NEVER, deal
 from .clusters import Clusters
 from .dataset import Dataset

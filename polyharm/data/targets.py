@@ -1,7 +1,7 @@
 """What a fit aims at: classes or real numbers, and how a user's y becomes the terms' targets."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -187,7 +187,7 @@ class ClassTargets:
         return 1 / np.maximum(sizes, 1)
 
 
-Targets: TypeAlias = RealTargets | ClassTargets
+type Targets = RealTargets | ClassTargets
 
 
 def takes_logits(loss: Loss) -> bool:

@@ -1,12 +1,12 @@
 """The smooth map from numeric columns to a term's inputs, and its derivatives."""
 
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import Array, Backend, cached_method, cached_property
+from ..backends import Array, Backend, cached_method
 
 _EXACT_IN_FLOAT32 = ("float32", "float16", "bool", "int8", "int16")
 

@@ -4,21 +4,18 @@ import math
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from threading import Event
-from typing import TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs
 
 from ..backends import Backend
 from .task import Task
 
-Result = TypeVar("Result")
-
 # Under a `memory_limit`, jobs run side by side only if each can have this many bytes.
 _LEAST_SHARE = 2**28
 _abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
-def run_jobs(task: Task, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+def run_jobs[Result](task: Task, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
     """The results of picklable jobs: from the backend's threads, or with `n_jobs` from joblib's workers."""
     at_once, results = _jobs_at_once(task, len(jobs)), []
     for start in range(0, len(jobs), at_once):
@@ -47,7 +44,7 @@ def _jobs_at_once(task: Task, n_jobs: int) -> int:
     return max(1, min(n_jobs, limit // _LEAST_SHARE))
 
 
-def _side_by_side(task: Task, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+def _side_by_side[Result](task: Task, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
     n_jobs = task.config.n_jobs
     if len(jobs) == 1 or n_jobs == 1:
         return [job() for job in jobs]
@@ -56,12 +53,12 @@ def _side_by_side(task: Task, jobs: Sequence[Callable[[], Result]]) -> list[Resu
     return Parallel(n_jobs)(delayed(_in_scope)(task.backend, job) for job in jobs)
 
 
-def _in_scope(backend: Backend, job: Callable[[], Result]) -> Result:
+def _in_scope[Result](backend: Backend, job: Callable[[], Result]) -> Result:
     with backend.scope(own_threads=True):
         return job()
 
 
-def _on_threads(backend: Backend, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+def _on_threads[Result](backend: Backend, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
     abandoned, failures = Event(), []
 
     def run(job: Callable[[], Result]) -> Result:

@@ -1,10 +1,11 @@
 """The rows of the learners that need them whole on the backend, in float64."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ..backends import Array, Backend, cached_property, spans
+from ..backends import Array, Backend, spans
 from ..data.assign_folds import NEVER
 from ..data.dataset import Dataset
 from ..data.hashes import row_hashes, scrambled

@@ -1,14 +1,14 @@
 """A chain of packages, its outputs and their derivatives."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._checks import count, one_of
-from ..backends import Array, Backend, cached_property, get_backend
+from ..backends import Array, Backend, get_backend
 from ..backends.placement import admit, require_finite
 from . import walk
 from .chunking import Chunking

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
 from .._checks import count
-from ..backends import Array, Backend, cached_property
+from ..backends import Array, Backend
 from .closed_form import ClosedForm
 from .constellation import Constellation
 from .dense_form import DenseForm

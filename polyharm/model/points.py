@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._checks import positive
-from ..backends import Array, Backend, cached_property
+from ..backends import Array, Backend
 from ..backends.placement import host_array, on_host, require_finite
 from .constellation import Constellation
 from .expansion import Expansion

@@ -1,8 +1,9 @@
 """A package's numbers, as the arithmetic wants them."""
 
+from functools import cached_property
 from typing import Any
 
-from ..backends import Array, cached_property
+from ..backends import Array
 from .expansion import Expansion
 
 

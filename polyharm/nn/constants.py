@@ -1,11 +1,9 @@
 """Tensors that are made once, and used in many passes."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-
-Value = TypeVar("Value")
 
 
 class Constants:
@@ -17,7 +15,7 @@ class Constants:
     def __reduce__(self) -> tuple[Any, ...]:
         return Constants, ()
 
-    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def get[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
         """What `make` returned when `key` was first asked for."""
         if key not in self._values:
             with torch.inference_mode(False):  # a tensor that is made in that mode is no use outside it

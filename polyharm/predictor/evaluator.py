@@ -1,12 +1,12 @@
 """A fitted model's arithmetic on one chunk of rows, with no checks."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
 
-from ..backends import Array, cached_property
+from ..backends import Array
 from ..features.columns import Columns, by_own_columns, with_gaps
 from ..features.scaling import working_dtype
 from ..terms.output_map import OutputMap

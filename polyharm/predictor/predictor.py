@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from .._checks import one_of
-from ..backends import Array, Backend, cached_method, cached_property, get_backend
+from ..backends import Array, Backend, cached_method, get_backend
 from ..backends.placement import first_nonfinite
 from ..backends.tracing import Program, Symbol, tracing_backend
 from ..features.columns import Columns

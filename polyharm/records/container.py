@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -20,7 +20,7 @@ import safetensors.numpy
 from ..errors import FileFormatError
 from .migrations import FORMAT_VERSION, migrate_file, require_known_version
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 def _checksum(content: str, arrays: dict[str, np.ndarray]) -> str:

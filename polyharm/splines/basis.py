@@ -4,9 +4,10 @@ Everything is a stack of c independent splines, of k points each, in n columns, 
 is a stack of one. Points and rows have already been multiplied by the metric.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
-from ..backends import Array, Backend, cached_property
+from ..backends import Array, Backend
 from .kernels import RadialKernel
 from .tail import differentiate, tail_matrix
 

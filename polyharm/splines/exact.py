@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..backends import Array, Backend, cached_property
+from ..backends import Array, Backend
 from .basis import Basis, Coefficients
 from .deviation import LeftOut, Noise
 from .kernels import RadialKernel

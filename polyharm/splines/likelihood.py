@@ -1,8 +1,9 @@
 """How likely some values are under the Gaussian process whose covariance is a spline's kernel."""
 
 import math
+from functools import cached_property
 
-from ..backends import Array, cached_property
+from ..backends import Array
 from .basis import Basis
 from .system import System, rounding_floor
 

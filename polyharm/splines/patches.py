@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ..backends import Array, Backend, cached_property, get_backend, spans
+from ..backends import Array, Backend, get_backend, spans
 from .basis import Basis, Coefficients, Frame
 from .coarse import coarse_spline
 from .deviation import LeftOut, Noise, left_out_on_host

@@ -1,8 +1,10 @@
 """A Gaussian process on fixed points: one factorised system, which fits any values there."""
 
+from functools import cached_property
+
 import numpy as np
 
-from ..backends import Array, cached_property, spans
+from ..backends import Array, spans
 from .basis import Basis, Coefficients
 from .deviation import Noise
 from .exact import ExactSpline

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..backends import Array, Backend, cached_property
+from ..backends import Array, Backend
 from .clusters import query_like_groups
 from .deviation import Calibration, LeftOut, Noise, calibrate
 from .kernels import RadialKernel

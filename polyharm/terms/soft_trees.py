@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import Array, Backend, cached_method, cached_property, spans
+from ..backends import Array, Backend, cached_method, spans
 
 #: The parent of a tree's first split.
 ROOT = -1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from .._checks import count, positive
 from ..backends import Array, home_of
@@ -11,9 +11,9 @@ from .losses import log_softmax
 from .result import Result
 
 #: Called after each epoch. Returning True stops the run.
-Callback: TypeAlias = Callable[[Result], bool | None]
+Callback = Callable[[Result], bool | None]
 #: (outputs, targets), both (r, s) on the backend -> a number.
-Metric: TypeAlias = Callable[[Array, Array], Any]
+Metric = Callable[[Array, Array], Any]
 
 
 def accuracy(outputs: Array, targets: Array) -> float:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..backends import ceil_div
 from ..backends.placement import on_host
 
 #: A batch's row numbers, and their weights or None.
-Draw: TypeAlias = tuple[np.ndarray, np.ndarray | None]
+type Draw = tuple[np.ndarray, np.ndarray | None]
 
 
 def systematic_draw(cumulative: np.ndarray, draws: int, generator: np.random.Generator) -> np.ndarray:

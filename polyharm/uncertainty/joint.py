@@ -1,11 +1,12 @@
 """How a model's errors vary together, from row to row and from sum to sum."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..backends import Array, Backend, cached_property
+from ..backends import Array, Backend
 from ..splines import ExactSpline, fit_exact
 from ..terms.term import Term
 from ..terms.terms import SplineTerm

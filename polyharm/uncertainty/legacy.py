@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..backends import Array, Backend, cached_property
+from ..backends import Array, Backend
 from ..model import Cascade
 from ..model.kernel_sums import KernelSums
 from ..terms.term import Term, summed

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ..backends import Array, cached_property
+from ..backends import Array
 from ..features.fit_scaling import reciprocal
 from ..terms.term import Term
 from ..terms.terms import SplineTerm

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import UTC
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from ...backends import cached_property
 from .cells import Cells
 from .clock import offset_at, on_local_clock, zone_named
 from .text import duration_in, is_gap, is_number, moment_in, number_in, spelling
@@ -74,7 +74,7 @@ class Column:
     def value_of(self, cell: Any) -> float | None:
         """One cell's value. It is None for an unseen level, and for what this kind of column can't hold."""
         if self.kind == "number" and isinstance(cell, float | int | np.float32 | np.int64):
-            return cell  # type: ignore[return-value]
+            return cell
         if type(cell) is str and cell in self._places:
             return self._places[cell]
         text = spelling(cell)

@@ -1,11 +1,12 @@
 """The columns that a model was fitted to."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ...backends import Array, Backend, cached_property
+from ...backends import Array, Backend
 from ...backends.placement import first_nonfinite
 from .column import NUMBER, Column
 from .encoding import EncodedRows, Encoding

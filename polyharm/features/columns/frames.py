@@ -5,12 +5,13 @@ asked directly.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from ...backends import Array, cached_property
+from ...backends import Array
 from .cells import Cells, cells_of_items, cells_of_vector, unreadable
 
 

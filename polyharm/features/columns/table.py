@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from ...backends import Array, Backend, backend_of, cached_method, cached_property
+from ...backends import Array, Backend, backend_of, cached_method
 from ...backends.cudf import out_of_cudf
 from ...backends.placement import admit, on_host
 from .cells import Cells, cells_of_vector

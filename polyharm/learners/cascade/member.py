@@ -1,11 +1,12 @@
 """Starts one cascade, and trains it on mini-batches."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ...backends import cached_property, ceil_div
+from ...backends import ceil_div
 from ...data.dataset import Dataset
 from ...data.targets import takes_logits
 from ...errors import DivergenceError, TrainingInterrupted

@@ -1,7 +1,7 @@
 """Penalised linear models under any smooth loss, by L-BFGS. All the versions descend together."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -11,7 +11,7 @@ from ...training.losses import Poisson
 from .design import Design
 
 #: (xp, outputs (versions, s, r), targets (s, r)) -> terms that sum to each row's loss, and its gradient.
-Objective: TypeAlias = Callable[[Any, Array, Array], tuple[Array, Array]]
+type Objective = Callable[[Any, Array, Array], tuple[Array, Array]]
 
 _PENALTY_STEP = 5.0
 _MOST_LOGARITHM = 15.0

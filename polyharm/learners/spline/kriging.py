@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ...backends import Array, cached_property
+from ...backends import Array
 from ...features.scaling import Scaling
 from ...splines.process import GaussianProcess
 from ...splines.selection import first_setting
