@@ -33,7 +33,7 @@ def main() -> None:
     errors = model.predict(spectra[cut:]) - frequency[cut:, 0]
     influence = cp.abs(model.jacobian(spectra[cut:])).mean(axis=0)
 
-    print(f"backend: {model.cascade_.backend.name}; results: {type(errors).__module__}")
+    print(f"backend: {model.predictor_.backend.name}; results: {type(errors).__module__}")
     print(f"error: {float(errors.std()):.3f} Hz; most influential bin: {int(influence.argmax())}")
 
 

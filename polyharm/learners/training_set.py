@@ -105,6 +105,13 @@ class TrainingSet:
         """The number of folds that hold out any row."""
         return int(self.folds.max()) + 1
 
+    @cached_property
+    def n_whole_clusters(self) -> int:
+        """How many clusters are held out whole, and so show the errors between rows. A lone row is one."""
+        n_groups = self.groups.max() + 1
+        clusters = np.unique(self.clusters * n_groups + self.groups) // n_groups  # once for each of its groups
+        return max(1, int(np.sum(np.unique_counts(clusters).counts == 1)))
+
     @property
     def n_outputs(self) -> int:
         """m."""

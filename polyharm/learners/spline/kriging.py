@@ -232,5 +232,5 @@ class Kriging:
         if self.is_exact:
             variances, noise = variances + noise, 0.0
         # The kernel, the shear and the blend were chosen with the held-out rows' help, which flatters their errors.
-        optimism = 1 + _CHOICES / self._n_independent
+        optimism = 1 + _CHOICES / self.rows.n_whole_clusters
         return Posterior(term, variances, noise, self.process.amplitude, min(optimism, 2.0))

@@ -46,8 +46,7 @@ class MapSpline(Learner):
         has_sweeps = clusters is not None and bool(clusters.is_whole.all())
         scaling = columns.linear if has_sweeps else columns.centred
         # The kernel, the metric and the blend are chosen with the held-out rows' help, which flatters their errors.
-        n_witnesses = len(rows.held) if clusters is None else len(np.unique(clusters.numbers[clusters.is_whole]))
-        optimism = 1 + (scaling.n_outputs + _CHOICES) / n_witnesses
+        optimism = 1 + (scaling.n_outputs + _CHOICES) / rows.n_whole_clusters
         for part in task.parts:
             recipe = _Recipe(rows.of_part(part), scaling, has_sweeps)
             final, smoothing = recipe.fitted(np.arange(rows.n_learnable))
