@@ -21,6 +21,8 @@ def with_variance_map(output_map: OutputMap, folds: Folds, held_out: np.ndarray,
     if basis is None:
         return output_map
     errors, squares = folds.targets - held_out, basis**2
+    # Every row has an equal say, or a few wild curves would put all of the error where they have theirs.
+    errors = errors / (np.linalg.norm(errors, axis=1, keepdims=True) + 1e-150)
     # Components' errors are correlated, which adds to some targets' and takes from others'.
     gains = np.mean((errors @ basis) ** 2, axis=0) / (np.mean(errors**2, axis=0) @ squares + 1e-300)
     left_out = np.ma.masked_invalid(targets - folds.targets @ basis)

@@ -12,10 +12,12 @@ from polyharm.features.columns.column import Column
 from polyharm.features.columns.encoding import Encoding, Feature
 from polyharm.features.scaling import Scaling
 from polyharm.predictor.predictor import Predictor
+from polyharm.splines import fit_exact
+from polyharm.terms.merging import merged
 from polyharm.terms.output_map import OutputMap
 from polyharm.terms.stacking import stacked
 from polyharm.terms.term import summed
-from polyharm.terms.terms import CascadeTerm
+from polyharm.terms.terms import CascadeTerm, SplineTerm
 from polyharm.testing import assert_close
 
 from ..memory import peak_bytes
@@ -121,3 +123,11 @@ def test_intervals_hold_nine_tenths_of_warped_errors(spread):
 def test_warps_survive_a_record(rng):
     predictor, rows = models.predictor(rng, ["linear"], "warped"), rng.random((3, 4))
     assert_close(Predictor.from_record(predictor.record(), NUMPY).outputs(rows), predictor.outputs(rows), 0)
+
+
+def test_splines_that_share_only_their_scaling_are_summed_apart(rng):
+    points, scaling = rng.random((30, 2)), Scaling.linear(np.zeros(2), np.ones(2))
+    splines = [fit_exact(points, rng.random((30, 1)), metric=metric) for metric in ([1, 1], [1, 1], [1, 5])]
+    terms, rows = [SplineTerm(scaling, spline) for spline in splines], rng.random((9, 2))
+    assert len(merged(terms)) == 2
+    assert_close(summed(merged(terms), rows, "float64"), summed(terms, rows, "float64"), 1e-9)
