@@ -17,6 +17,7 @@ class Findings(NamedTuple):
 
     Attributes:
         noise: The likeliest noise, over the targets' spread.
+        floor: An error that no model will get below, or 0 if that is unknown.
         is_exact: Whether no target shows noise, and the candidate passes through every row.
         posteriors: Gives the sources of a deviation.
         straightened: Maps of single columns, in which the targets look simplest.
@@ -25,6 +26,7 @@ class Findings(NamedTuple):
     """
 
     noise: np.ndarray
+    floor: np.ndarray
     is_exact: bool
     posteriors: Callable[[], list[Posterior]]
     straightened: Sequence[Scaling]

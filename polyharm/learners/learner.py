@@ -45,6 +45,13 @@ class Brief:
         """The least error of any candidate, for each part."""
         return np.min([np.full(len(self.task.parts), math.inf), *self.errors.values()], axis=0)
 
+    @property
+    def room(self) -> np.ndarray:
+        """For each part, how far the least error may lie above the noise."""
+        if self.findings is None or self.leader is None or self.leader.findings is not self.findings:
+            return self.least_errors  # a model that beats the spline shows that its noise was not all noise
+        return self.least_errors - self.findings.floor
+
     def lag_of(self, name: str) -> float:
         """A candidate's error over the least one, for the part where it does best."""
         return float(np.min(self.errors[name] / self.least_errors))

@@ -12,7 +12,7 @@ from ..learners.candidate import Candidate
 from ..learners.task import Task
 from ..terms.merging import merged
 from ..uncertainty.errors import bulk_spread, effective_rows
-from ..uncertainty.probabilities import Logits, fit_logits
+from ..uncertainty.probabilities import Logits, brier_score, fit_logits
 
 # A candidate costs time in every prediction, so it must lower the loss by this share.
 _LEAST_GAIN = 0.003
@@ -63,11 +63,12 @@ def _blend_means(candidates: Sequence[Candidate], folds: Folds, are_logarithms: 
         weights = _least_error_weights(grams)
         return float(np.mean(np.log(np.abs(np.einsum("sa,sab,sb->s", weights, grams, weights)) + 1e-300)))
 
-    shares = weights_of(list(range(len(candidates)))).mean(axis=0)
+    every = list(range(len(candidates)))
+    shares = weights_of(every).mean(axis=0)
     least_gains = _least_gains(candidates, shares, n_rows, nat=2 / n_rows)
     if is_exact:
         least_gains += _LEAST_GAIN_IF_EXACT * np.array([bool(candidate.history) for candidate in candidates])
-    kept = folds.agreed(_pruned(candidates, log_loss_of, least_gains))
+    kept = folds.agreed(_pruned(candidates, log_loss_of, least_gains, every))
     return combined([candidates[i] for i in kept], folds.agreed(weights_of(kept).T))
 
 
@@ -78,9 +79,17 @@ def _blend_logits(candidates: Sequence[Candidate], folds: Folds) -> Candidate:
     def logits_of(*kept: int) -> Logits:
         return fit_logits([candidates[i].held_out for i in kept], folds)
 
+    def log_loss_of(kept: list[int]) -> float:
+        return float(np.log(logits_of(*kept).loss))
+
+    def log_brier_of(kept: list[int]) -> float:
+        return float(np.log(brier_score([candidates[i].held_out for i in kept], logits_of(*kept), folds)))
+
     whole, n_rows = logits_of(*range(len(candidates))), effective_rows(folds.held_groups)
     least_gains = _least_gains(candidates, whole.weights / whole.weights.sum(), n_rows, 1 / (n_rows * whole.loss))
-    kept = folds.agreed(_pruned(candidates, lambda kept: float(np.log(logits_of(*kept).loss)), least_gains))
+    kept = _pruned(candidates, log_loss_of, least_gains, list(range(len(candidates))))
+    # A weak model can lower the log loss by ranking the unlikely classes, and yet cost accuracy.
+    kept = folds.agreed(_pruned(candidates, log_brier_of, np.minimum(least_gains, 0), kept))
     chosen, weights = [candidates[i] for i in kept], folds.agreed(logits_of(*kept).weights)
     return combined(chosen, np.outer(weights / weights.sum(), np.ones(folds.targets.shape[1])))
 
@@ -112,10 +121,9 @@ def _least_gains(candidates: Sequence[Candidate], shares: np.ndarray, n_rows: in
 
 
 def _pruned(
-    candidates: Sequence[Candidate], log_loss_of: Callable[[list[int]], float], least_gains: np.ndarray
+    candidates: Sequence[Candidate], log_loss_of: Callable[[list[int]], float], least_gains: np.ndarray, kept: list[int]
 ) -> list[int]:
-    """The candidates that are left when they are dropped one at a time, while any gains less than it must."""
-    kept = list(range(len(least_gains)))
+    """What is left of the `kept` candidates when they are dropped one at a time, while any gains less than it must."""
     while len(kept) > 1:
         present = log_loss_of(kept)
         rests = [[other for other in kept if other != dropped] for dropped in kept]

@@ -73,26 +73,29 @@ class Geometry:
 
     def apply(self, points: Array, backend: Backend) -> Array:
         """Float64 points (..., n) on the backend -> their positions."""
-        return self._bent(points, backend)[0] @ backend.asarray(self.matrix, "float64")
+        return self._bent(points, backend) @ backend.asarray(self.matrix, "float64")
 
-    def _bent(self, points: Array, backend: Backend) -> tuple[Array, Array | None]:
-        """The bent points, and their derivatives by the tilts."""
-        if not self.bendable.any():
-            return points, None
-        xp, tilts = backend.xp, backend.asarray(self.tilts, "float64")
-        chosen = backend.asarray(self.bendable, "float64") > 0
-        argument = (1.0 + tilts * points) / POLE_WIDTH
+    def _bent(self, points: Array, backend: Backend) -> Array:
+        chosen, n = np.flatnonzero(self.bendable), len(self.bendable)
+        if not len(chosen):
+            return points
+        xp, tilts = backend.xp, backend.asarray(self.tilts[chosen], "float64")
+        argument = (1.0 + tilts * backend.take_columns(points, chosen)) / POLE_WIDTH
         bent = (xp.asinh(argument) - float(np.arcsinh(1 / POLE_WIDTH))) / tilts
-        by_tilts = (points / (POLE_WIDTH * xp.sqrt(1.0 + argument * argument)) - bent) / tilts
-        return xp.where(chosen, bent, points), xp.where(chosen, by_tilts, xp.zeros_like(points))
+        sources = np.where(self.bendable, n + np.cumsum(self.bendable) - 1, np.arange(n))
+        return backend.take_columns(xp.concat([points, bent], axis=-1), sources)
 
     def pull_back(self, points: Array, by_positions: Array, backend: Backend) -> "Geometry":
         """A gradient (r, n) by the positions of points (r, n) -> the gradient by each field."""
-        xp, (bent, by_tilts) = backend.xp, self._bent(points, backend)
+        xp, bent, chosen = backend.xp, self._bent(points, backend), np.flatnonzero(self.bendable)
         by_matrix = backend.to_host(bent.mT @ by_positions)
         by_bends = np.zeros_like(self.bends)
-        if by_tilts is not None:
-            by_bent = by_positions @ backend.asarray(self.matrix.T, "float64")
-            by_bends = backend.to_host(xp.sum(by_bent * by_tilts, axis=0)) * _MOST_TILT / np.cosh(self.bends) ** 2
+        if len(chosen):
+            tilts, straight = backend.asarray(self.tilts[chosen], "float64"), backend.take_columns(points, chosen)
+            slopes = straight / xp.sqrt(POLE_WIDTH**2 + (1.0 + tilts * straight) ** 2)
+            by_tilts = (slopes - backend.take_columns(bent, chosen)) / tilts
+            by_bent = by_positions @ backend.asarray(self.matrix[chosen].T, "float64")
+            by_bends[chosen] = backend.to_host(xp.sum(by_bent * by_tilts, axis=0))
+            by_bends *= _MOST_TILT / np.cosh(self.bends) ** 2
         by_log_metric = np.sum(by_matrix * self.matrix, axis=1)
         return replace(self, log_metric=by_log_metric, bends=by_bends, shear=self.metric[:, None] * by_matrix)

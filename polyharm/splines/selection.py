@@ -15,9 +15,9 @@ from .kernels import KERNELS, RadialKernel
 from .tuning import Free, Observations, Setting, tune
 
 #: Near 0 Matérn's kernels are r⁵, r⁷ and r³, and their tails are penalised. The Gaussian is their limit.
-#: Each starts from the best so far, so similar ones stand together.
-SEARCHED_KERNELS = tuple(KERNELS[name] for name in ("matern52", "matern72", "gaussian", "matern32"))
-ROUGH_KERNEL = KERNELS["matern32"]
+#: They stand in order of smoothness.
+SEARCHED_KERNELS = tuple(KERNELS[name] for name in ("matern32", "matern52", "matern72", "gaussian"))
+ROUGH_KERNEL, _USUAL_KERNEL = SEARCHED_KERNELS[:2]
 _FEWEST_POINTS, _FIRST_POINTS, _SECOND_POINTS = 100, 350, 900
 _FIRST_EVALUATIONS, _SECOND_EVALUATIONS, _QUICK_EVALUATIONS = 50, 12, 20
 # With more columns than this for each point, the idle ones hide the way from equal lengths to the right ones.
@@ -27,13 +27,15 @@ _FIRST_SMOOTHING, _SMOOTHING_STEP = 5e-3, 4.0
 _WIDE_ZOOMS, _NEAR_ZOOMS = (0.0, 1.2, 2.4, 3.6), (-0.7, 0.0, 0.7, 1.4, 2.1)
 # Values are taken to be exact unless noise lowers the deviance by this much.
 _EVIDENCE_FOR_NOISE = 4.0
+# Deviances that differ by less than this don't say which kernel is the better.
+_TIE = 1.0
 _MOST_SHEARED = 12
 # What a shear must lower the deviance by, for each pair of columns.
 _EVIDENCE_FOR_SHEAR = 1.5
 
 
 def first_setting(
-    data: Observations, geometry: Geometry, effort: float, kernel: RadialKernel = SEARCHED_KERNELS[0]
+    data: Observations, geometry: Geometry, effort: float, kernel: RadialKernel = _USUAL_KERNEL
 ) -> Setting:
     """The best setting of one kernel on a few of the points, from a plain `geometry`."""
     few, start = _few(data, effort), Setting(kernel, kernel.default_degree, geometry, _FIRST_SMOOTHING)
@@ -59,15 +61,10 @@ def quick_setting(data: Observations, geometry: Geometry, kernel: RadialKernel) 
     return _tuned(data, start, Free(), _WIDE_ZOOMS[:3], _QUICK_EVALUATIONS)
 
 
-def best_setting(
-    data: Observations, start: Setting, effort: float, kernels: Sequence[RadialKernel] = SEARCHED_KERNELS
-) -> Setting:
-    """The best setting among a tuned `start` and other kernels. Its smoothing is 0 unless noise is evident."""
+def best_setting(data: Observations, start: Setting, effort: float, *, keeps_kernel: bool = False) -> Setting:
+    """The best setting that a search from a tuned `start` finds. Its smoothing is 0 unless noise is evident."""
     few, more = _few(data, effort), data.first(_scaled(_SECOND_POINTS, effort))
-    entrants = [start.judged(few)]
-    for kernel in kernels:
-        if kernel != start.kernel:
-            entrants.append(_tuned(few, replace(_likeliest(entrants), kernel=kernel), Free(), _NEAR_ZOOMS))
+    entrants = [start.judged(few)] if keeps_kernel else _nearby_kernels(start.judged(few), few)
     if more.size > few.size:
         judged = data.backend.map(lambda setting: setting.judged(more), entrants, cost=more.size**2)
         finalists = sorted(judged, key=lambda setting: setting.cost)[: 1 + round(min(effort, 1))]
@@ -77,6 +74,20 @@ def best_setting(
     if data.size > more.size:
         best = best.judged(data)
     return _settle_smoothing(best, data)
+
+
+def _nearby_kernels(start: Setting, data: Observations) -> list[Setting]:
+    """The start, and settings of smoother and then of rougher kernels, for as long as the last was not beaten."""
+    entrants = [start]
+    place = SEARCHED_KERNELS.index(start.kernel if start.kernel in SEARCHED_KERNELS else ROUGH_KERNEL)
+    for kernels in SEARCHED_KERNELS[place + 1 :], SEARCHED_KERNELS[:place][::-1]:
+        last = start
+        for kernel in kernels:
+            if last.cost > _likeliest(entrants).cost + _TIE:
+                break
+            last = _tuned(data, replace(last, kernel=kernel), Free(), _NEAR_ZOOMS)
+            entrants.append(last)
+    return entrants
 
 
 def _few(data: Observations, effort: float) -> Observations:
@@ -110,6 +121,8 @@ def _sheared(setting: Setting, few: Observations, more: Observations) -> Setting
     free = Free(sheared=strongest)
     sheared = tune(few, setting, free, _FIRST_EVALUATIONS)
     if more.size > few.size:
+        if sheared.cost + n_pairs > setting.judged(few).cost:  # chance alone gains that much
+            return setting
         sheared = tune(more, sheared, free, _SECOND_EVALUATIONS)
     return sheared if sheared.cost + _EVIDENCE_FOR_SHEAR * n_pairs < setting.cost else setting
 

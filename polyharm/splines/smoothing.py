@@ -38,11 +38,15 @@ def choose_smoothing(
 
 def smoothing_within(path: SmoothingPath) -> float:
     """The same choice, from one trial."""
-    return _raised_by_groups(path.raised(0.0, is_alone=True), path)
+    alone = path.raised(0.0, is_alone=True)
+    return _unless_mere_trend(alone, path.raised(alone, is_alone=False), path)
 
 
 def _raised_by_groups(smoothing: float, path: SmoothingPath) -> float:
-    raised, path = _raised(smoothing, path, is_alone=False)
+    return _unless_mere_trend(smoothing, *_raised(smoothing, path, is_alone=False))
+
+
+def _unless_mere_trend(smoothing: float, raised: float, path: SmoothingPath) -> float:
     # Groups that are too far apart to predict each other would have all detail smoothed away, however exact it is.
     if raised > smoothing and path.is_mere_trend(raised) and _groups_hold_detail(path.trial):
         return smoothing

@@ -59,6 +59,13 @@ def fit_logits(outputs: Sequence[np.ndarray], rows: Judged) -> Logits:
     return best._replace(offsets=np.where(is_present, best.offsets, best.offsets[is_present].mean()))
 
 
+def brier_score(outputs: Sequence[np.ndarray], logits: Logits, rows: Judged) -> float:
+    """The mean squared error of the probabilities that `logits` makes of some models' outputs."""
+    truth = (rows.targets > 0.5).astype(np.float64)
+    _, errors = _log_loss(np.tensordot(logits.weights, np.stack(outputs), 1) + logits.offsets, truth)
+    return float(np.mean(rows.weights @ errors**2)) / len(truth) + 1e-300
+
+
 def _likeliest(stacked: np.ndarray, truth: np.ndarray, row_weights: np.ndarray, patterns: np.ndarray) -> Logits:
     """The calibration of outputs (models, v, s) whose offsets are a mixture of some `patterns` (k, s)."""
     n_models, n_rows, _ = stacked.shape

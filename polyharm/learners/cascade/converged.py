@@ -34,6 +34,8 @@ _MOST_OUTPUTS = 14
 _SETTLED, _MOST_NOISE = 6e-5, 0.25
 # On this many rows a cascade beats no spline. The error that it may beat falls with the cube of their number.
 _ROWS_TO_RIVAL_A_SPLINE = 43
+# They won't gain all that lies above the noise, so that must be this share of the error.
+_LEAST_ROOM = 0.08
 _FIRST_PROMISE = 0.9
 # With more noise than this, most of the error will stay.
 _SLIGHT_NOISE, _REACH_UNDER_NOISE = 0.12, 0.8
@@ -133,7 +135,10 @@ class Converged(Learner):
             return _FIRST_PROMISE * lag if _hopeful_parts(brief) else NEVER
         if NAME not in brief.errors:  # they diverged
             return NEVER
+        # A spline on top hides how far behind they are, and gains less from their progress than they do.
         lag = float(np.min(_own_errors(brief) / brief.least_errors))
+        if lag > 1:
+            lag = (lag * brief.lag_of(NAME)) ** 0.5
         legs = self.problems[0].plan.legs
         reach = legs[self.position - 1].reach
         if legs[min(self.position, len(legs) - 1)].rows == legs[self.position - 1].rows:
@@ -217,7 +222,8 @@ def _hopeful_parts(brief: Brief) -> list[int]:
     if brief.findings is not None and brief.task.gradients is None:
         work = brief.training_sets.rows.n_learnable * brief.task.config.effort ** (1 / 3)
         settled = max(settled, (_ROWS_TO_RIVAL_A_SPLINE / work) ** 3)
-    return np.flatnonzero(is_clean & (errors > settled)).tolist()
+    has_room = brief.room > _LEAST_ROOM * errors
+    return np.flatnonzero(is_clean & has_room & (errors > settled)).tolist()
 
 
 def _problem(brief: Brief, number: int) -> _Problem:

@@ -22,7 +22,7 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_NUMBERS = 2000, 30_000, 2**23
 # Logistic regression with more slopes than this is costly, and first gets a trial on so many rows.
 _COSTLY_SLOPES, _TRIAL_ROWS = 300, 1000
 # More rows may bring the error down to this share of the trial's.
-_REACH = 0.7
+_REACH = 0.8
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ _TREND_MARGIN, _NEGLIGIBLE_ERROR = 1.05, 1e-6
 # Each doubling of the points gains less than the last did.
 _DWINDLING = 0.8
 _NEGLIGIBLE_NOISE, _POOR_FIT = 0.3, 0.25
+_MEDIAN_OF_A_NORMAL_SIZE = 0.6745
 # How many learned numbers the discrete choices count for. Unlike the setting, they aren't made again for each fold.
 _CHOICES = 4
 
@@ -204,6 +205,15 @@ class Kriging:
         noise = max(likeliest, self.process.misfit) / self.rows.spread
         # A sample that fits poorly can't tell noise from detail.
         return noise if self.has_all_rows else max(noise, self.error * min(2 * self.error, 1.0))
+
+    @cached_property
+    def floor(self) -> float:
+        """The noise, if that is all that the rows leave unexplained. A step that passes for noise shows in few rows."""
+        if self._can_fit_anything or not self.has_all_rows:
+            return 0.0
+        residuals = self.process.left_out_residuals(self.process.data.values[0, ...])
+        usual = np.linalg.norm(np.median(np.abs(residuals), axis=0)) / _MEDIAN_OF_A_NORMAL_SIZE
+        return min(self.noise, float(usual) / self.rows.spread)
 
     @property
     def is_exact(self) -> bool:

@@ -137,6 +137,7 @@ def joined(name: str, of_parts: Sequence[Candidate], task: Task) -> Candidate:
 def _candidate(name: str, krigings: Sequence[Kriging], task: Task) -> Candidate:
     findings = Findings(
         noise=np.array([one.noise for one in krigings]),
+        floor=np.array([one.floor for one in krigings]),
         is_exact=all(one.is_exact and one.has_all_rows for one in krigings) and not task.encodes_targets,
         posteriors=lambda: [one.posterior() for one in krigings],
         straightened=[one.columns.scaling(one.setting.geometry, np.eye(len(one.columns.live))) for one in krigings],

@@ -24,6 +24,8 @@ _MOST_ROWS = 2_000_000
 # One trial holds out several folds, up to this share of the rows.
 _HELD_SHARE = 0.2
 _PROMISE, _CHOICES = 0.3, 4
+# A kriging that comes this near the noise, in the targets' spreads, is tame enough.
+_LEAST_ROOM = 0.01
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,10 @@ class MapSpline(Learner):
     def promise(self, brief: Brief) -> float:
         if brief.findings is None or len(brief.training_sets.columns.live) > MOST_COLUMNS:
             return NEVER
-        is_needed = len(brief.task.data) > most_points(brief.task) or brief.folds.clusters is not None
-        return _PROMISE if is_needed else NEVER
+        if len(brief.task.data) > most_points(brief.task):
+            return _PROMISE
+        may_swing = brief.folds.clusters is not None and brief.room.max() > _LEAST_ROOM
+        return _PROMISE if may_swing else NEVER
 
     def learn(self, brief: Brief) -> Outcome:
         task, findings = brief.task, brief.findings
@@ -81,9 +85,8 @@ class _Recipe(NamedTuple):
         if self.has_sweeps and self.smoothing == "auto":
             options["groups"] = rows.clusters[chosen]
         values = backend.take_rows(rows.Y, chosen)
-        return fit_spline(points, values, kernel=self.kernel, metric=self.metric, smoothing=self.smoothing, **options)[
-            :2
-        ]
+        fit = fit_spline(points, values, kernel=self.kernel, metric=self.metric, smoothing=self.smoothing, **options)
+        return fit.spline, fit.smoothing
 
     def trial(self, turn: int, n_turns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Some held-out rows, and the means and variances that a spline of the others gives them."""

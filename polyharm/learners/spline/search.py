@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data.hashes import scrambled
 from ...splines import KERNELS
-from ...splines.selection import ROUGH_KERNEL, SEARCHED_KERNELS, best_setting, first_setting
+from ...splines.selection import ROUGH_KERNEL, best_setting, first_setting
 from ...splines.soundness import Reference, wild_points
 from ...splines.tuning import Free, Observations, Setting, tune
 from ..training_set import TrainingSet
@@ -58,13 +58,14 @@ class Search:
 
     def _best_setting(self, data: Observations, start: Setting) -> Setting:
         """The likeliest setting, unless it swings between the rows, as it can on a grid. Then a tamer one."""
-        setting = best_setting(data, start, self.effort, SEARCHED_KERNELS)
+        setting = best_setting(data, start, self.effort)
         if len(self.columns.live) > _MOST_COLUMNS_PER_POINT * data.size:
             return setting
         reference, plain = Reference(data), self.columns.plain_geometry
         if reference.agrees_with(setting):
             return setting
-        setting = best_setting(data, first_setting(data, plain, self.effort, ROUGH_KERNEL), self.effort, ())
+        rough = first_setting(data, plain, self.effort, ROUGH_KERNEL)
+        setting = best_setting(data, rough, self.effort, keeps_kernel=True)
         return setting if reference.agrees_with(setting) else reference.setting
 
     def _without_wild_rows(
