@@ -68,7 +68,14 @@ def test_what_occurs_once_is_in_no_file(method, n_single, dtype, rng, tmp_path):
 
 def test_a_short_categorical_dtype_keeps_a_level_of_one_row():
     assert learned(pd.Categorical(list("aabbc")))[0].kinds[0].levels == ("a", "b", "c")
-    assert learned(list("aabbc"))[0].kinds[0].levels == ("a", "b")
+
+
+def test_a_level_of_one_row_is_found_again_unless_the_column_holds_identifiers():
+    columns, values = learned(["Oslo", "Oslo", "Moss", "Moss", "Alta"])
+    assert "Alta" not in columns.kinds[0].levels
+    np.testing.assert_array_equal(read(columns, ["Alta", "ALTA", "Bodø"]), [values[-1], values[-1], np.nan])
+    assert len(set(values.tolist())) == 3
+    assert learned(["Oslo", "Oslo", "Moss", "Bodø", "Alta"])[0].kinds[0].levels == ("Oslo",)
 
 
 def test_partial_fit_warns_of_a_column_that_it_leaves_out_for_good():

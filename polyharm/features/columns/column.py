@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC
 from functools import cached_property
+from hashlib import blake2b
 from itertools import compress
 from typing import Any
 
@@ -24,6 +25,8 @@ KINDS = {
 }
 #: A float holds any whole number of this many digits.
 MOST_EXACT_DIGITS = 15
+# No cell's spelling starts with a space.
+_DIGEST_MARK, _DIGEST_BYTES = " #", 3
 _QUANTITIES = ("number", "code", "boolean")
 _ADVICE = {
     "number": "Write numbers like -1234.5, with no unit (pandas.read_csv has decimal= and thousands=).",
@@ -33,6 +36,12 @@ _ADVICE = {
 }
 
 
+def digest_of(text: str) -> str:
+    """A level that stands for a text in any letter case. It is too short to give the text back."""
+    content = text.casefold().encode(errors="surrogatepass")
+    return _DIGEST_MARK + blake2b(content, digest_size=_DIGEST_BYTES).hexdigest()
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """One of the user's columns.
@@ -40,7 +49,7 @@ class Column:
     Attributes:
         kind: One of `KINDS`. A "code" is one of a few whole numbers that came as text, and may be a quantity or a
             label. A column is "unused" if it held only identifiers, only gaps, or one text.
-        levels: A category's different texts. A gap's is "".
+        levels: A category's different texts, or their digests. A gap's is "".
         zone: The time zone whose clock dates are read on, or None if they have none.
         is_ordered: Whether the levels are steps on a scale.
     """
@@ -94,7 +103,8 @@ class Column:
     def text_of(self, value: float) -> str:
         """A category's, a code's or a boolean's value, in words."""
         if self.kind == "category":
-            return self.levels[int(value)] or "(missing)"
+            level = self.levels[int(value)]
+            return f"(rare {level.strip()})" if level.startswith(_DIGEST_MARK) else level or "(missing)"
         return str(bool(value)) if self.kind == "boolean" else f"{value:.0f}"
 
     def _as_given(self, cells: Cells, numbers: np.ndarray) -> np.ndarray:
@@ -115,14 +125,20 @@ class Column:
         return moment.timestamp() + offset_at(moment.timestamp(), self.zone)
 
     def _place_of(self, text: str) -> float | None:
-        """A level is sought as it is spelled, then in any case, then as a number, and last as a mark for a gap."""
+        """A level is sought as it is spelled, then in any case, then as a gap or a number, and last by its digest."""
         places = self._places
         for key in text, text.casefold():
             if key in places:
                 return places[key]
         if is_gap(text):
             return places.get("", np.nan)
-        return self._places_of_numbers.get(number_in(text)) if self._places_of_numbers else None
+        if self._places_of_numbers and (number := number_in(text)) in self._places_of_numbers:
+            return self._places_of_numbers[number]
+        return places.get(digest_of(text)) if self._has_digests else None
+
+    @cached_property
+    def _has_digests(self) -> bool:
+        return any(level.startswith(_DIGEST_MARK) for level in self.levels)
 
     def _refuse_if_misfit(self, item: Any, cells: Cells) -> None:
         """Raise unless an item that has no value is an unseen level."""
@@ -147,7 +163,7 @@ class Column:
     @cached_property
     def _places_of_numbers(self) -> dict[float | None, float] | None:
         """Each level's place by its number, if every level is how a number or a boolean is spelled."""
-        levels = [level for level in self.levels if level]
+        levels = [level for level in self.levels if level and not level.startswith(_DIGEST_MARK)]
         if not all(map(_is_plain_number, levels)):
             return None
         # Floats can't tell long whole numbers apart.

@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from typing import Any
 
-from .column import Column
+from .column import Column, digest_of
 
 #: A column's commonest levels get an indicator each, if they have enough rows to learn from.
 MOST_INDICATORS = 30
@@ -26,7 +26,7 @@ def category_of_text(name: Any, counts: Counter[str], more_to_come: bool) -> Col
             f"{commonest[respelled.casefold()]!r}. To keep them apart, give the column a categorical dtype.",
             stacklevel=2,
         )
-    return _category(name, _repeated(merged), merged, more_to_come)
+    return _category(name, _storable(merged), merged, more_to_come)
 
 
 def category_of_dtype(
@@ -38,7 +38,7 @@ def category_of_dtype(
         return Column("category", tuple(level for level in listed if level), is_ordered=True)
     if is_short and more_to_come:
         return _category(name, {*listed, *counts}, counts, more_to_come)
-    levels = set(counts) if is_short and not mostly_single(counts) else _repeated(counts)
+    levels = set(counts) if is_short and not mostly_single(counts) else _storable(counts)
     return _category(name, levels, counts, more_to_come)
 
 
@@ -47,9 +47,12 @@ def mostly_single(counts: Counter[str]) -> bool:
     return 2 * sum(times == 1 for times in counts.values()) > counts.total() - counts[""]
 
 
-def _repeated(counts: Counter[str]) -> set[str]:
-    """What occurs once may be someone's name or address, and one row teaches little."""
-    return {text for text, times in counts.items() if times > 1 or not text}
+def _storable(counts: Counter[str]) -> set[str]:
+    """What occurs once may be a name or an address. Among identifiers it is dropped, and among levels disguised."""
+    repeated = {text for text, times in counts.items() if times > 1 or not text}
+    if mostly_single(counts):
+        return repeated
+    return repeated | {digest_of(text) for text in counts.keys() - repeated}
 
 
 def _category(name: Any, levels: set[str], counts: Counter[str], more_to_come: bool) -> Column:
