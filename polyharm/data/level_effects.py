@@ -26,7 +26,7 @@ _SLOPE_ROWS, _CHUNK_ELEMENTS = 4000, 2**18
 # An unseen level gets the count that this share of the rows lie below, so the model has met it.
 _RAREST_SHARE = 0.05
 # A level's mean is drawn towards the overall mean as if by this many rows.
-_LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 0.2, 1000.0
+_LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 1e-3, 1000.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,13 +117,12 @@ def _what_the_others_leave(
     """For each of the categories `owners`: the targets less the other columns' parts in an additive model."""
     used = values if seen.rows is None else values[seen.rows]
     parts, residuals = [np.zeros_like(targets) for _ in owners], targets
-    for sweep in range(_SWEEPS):
+    for _ in range(_SWEEPS):
         for position, owner in enumerate(owners):
             left, n_levels = residuals + parts[position], len(columns.kinds[owner].levels)
             parts[position] = _effects_at_rows(used[:, owner], n_levels, seen, weights, left)
             residuals = left - parts[position]
-        if sweep == 0:
-            residuals = residuals - _linear_part(columns, owners, used, seen, weights, residuals)
+        residuals = residuals - _linear_part(columns, owners, used, seen, weights, residuals)
     return [residuals + part for part in parts]
 
 
@@ -196,7 +195,7 @@ def _prior_rows(totals: np.ndarray, squares: np.ndarray) -> np.ndarray:
     sizes, sums = present[:, 0], present[:, 1:]
     n_rows, n_levels = sizes.sum(), len(sizes)
     if n_levels < 2 or n_rows <= n_levels:
-        return np.full(len(squares), _LEAST_PRIOR_ROWS)
+        return np.ones(len(squares))
     explained = np.sum(sums**2 / sizes[:, None], axis=0)
     within = (squares - explained) / (n_rows - n_levels)
     between = (explained - (n_levels - 1) * within) / (n_rows - sizes @ sizes / n_rows)

@@ -69,8 +69,8 @@ class GaussianProcess:
 
     @property
     def left_out_variances(self) -> np.ndarray:
-        """(k,), on the host: the variances of those residuals, with the noise."""
-        return self._left_out.variances[0, :, 0]
+        """(k,), on the host: the variances of those residuals without the noise, as in `variances`."""
+        return np.maximum(self._left_out.variances[0] - self._on_host(self.system.smoothing), 0)[:, 0]
 
     @property
     def precisions(self) -> np.ndarray:

@@ -65,7 +65,8 @@ def calibrate(
     squares, n_outputs = held.errors**2 + _TINY, held.errors.shape[1]
     variances = np.broadcast_to(source.variances, squares.shape)
     familiar = _familiar(variances, group_weights(groups))
-    variances = variances + 1e-3 * np.median(variances, axis=0) + 1e-9 * familiar + 1e-100
+    steadying = 1e-3 * np.quantile(variances, 0.1, axis=0) + 1e-9 * familiar + 1e-100
+    variances = variances + steadying
 
     # The floor is the spline's noise or else the misses. A row's level is the one at which its interval just holds it.
     misses = np.minimum(misses, _MOST_MISS * np.quantile(squares, 0.9, axis=0, method="lower") / Z_90**2)
@@ -83,7 +84,7 @@ def calibrate(
 
     scale = _covering_scale(squares / (plain * factors**2), effective_rows(groups))
     deviations = np.sqrt(scale * plain * factors**2 + least)
-    floor, level = source.optimism * scale * floor + least, source.optimism * scale * level
+    floor, level = source.optimism * scale * (floor + level * steadying) + least, source.optimism * scale * level
     far_level = np.maximum(level, source.amplitude * (1.0 if source.is_calibrated else level / level.mean()))
     return ErrorProcess(source.spline, source.is_calibrated, floor, level, far_level, familiar, local), deviations
 

@@ -230,17 +230,15 @@ class Kriging:
 
     def posterior(self) -> Posterior:
         """The spline's variance, as the source of a deviation."""
-        term, held, noise = self.candidate.terms[-1], self.rows.held, self.setting.smoothing
+        term, held = self.candidate.terms[-1], self.rows.held
+        noise = 0.0 if self.is_exact else self.setting.smoothing
         assert isinstance(term, SplineTerm)
         places, variances = self._point_of_row[held], np.empty(len(held))
         is_point = places >= 0
         if is_point.any():
-            with_noise = self.process.left_out_variances[places[is_point]]
-            variances[is_point] = np.maximum(with_noise - noise / self.rows.weights[held[is_point]], 0)
+            variances[is_point] = self.process.left_out_variances[places[is_point]]
         if not is_point.all():
             variances[~is_point] = self.process.variances(self._queries(held[~is_point]))
-        if self.is_exact:
-            variances, noise = variances + noise, 0.0
         # The kernel, the shear and the blend were chosen with the held-out rows' help, which flatters their errors.
         optimism = 1 + _CHOICES / self.rows.n_whole_clusters
         return Posterior(term, variances, noise, self.process.amplitude, min(optimism, 2.0))
