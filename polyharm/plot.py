@@ -11,8 +11,8 @@ from .backends.placement import on_host
 from .features.columns import Columns, Matrix
 from .features.columns.slices import Sweep, given_row, sweep, typical_row
 from .model import Cascade
+from .terms.output_map import Z_90
 
-_Z_90 = 1.6449
 _CURVE_STEPS, _SURFACE_STEPS = 200, 60
 
 
@@ -51,7 +51,7 @@ def curve(model: Any, X: Any, feature: int | str, *, output: int = 0, at: Any = 
     ax.plot(places, mean, "o" if steps.is_discrete else "-")
     if deviation is not None:
         draw_interval = ax.vlines if steps.is_discrete else ax.fill_between
-        draw_interval(places, mean - _Z_90 * deviation, mean + _Z_90 * deviation, alpha=0.25, label="90% interval")
+        draw_interval(places, mean - Z_90 * deviation, mean + Z_90 * deviation, alpha=0.25, label="90% interval")
         ax.legend()
     _label_axis(ax.xaxis, steps, label)
     ax.set_ylabel(_output_name(model, output), parse_math=False)

@@ -20,6 +20,7 @@ _REFERENCE, _LEAST = 1e-6, 1e-13
 _LEAST_DAMPING = 0.05
 #: A neighbourhood can't judge a smoothing that leaves it fewer degrees of freedom than this.
 _LEAST_FREEDOM = 6
+_STRIDE = 4
 #: Squared errors count less and less above this many times that of the worst tenth.
 _WILD = 10.0
 #: A clear gain is this share of the loss, and so many standard errors. Fewer will do to smooth noisy values further.
@@ -86,9 +87,17 @@ class SmoothingPath:
     def raised(self, start: float, is_alone: bool) -> float:
         """A smoothing above `start` that is clearly better, with samples held out alone or in groups, or `start`."""
         groups, lowest = self.trial.members if is_alone else self.trial.groups, max(start, self._least)
-        tried = np.r_[start, lowest * 2 ** np.arange(1, np.log2(self.largest / lowest + 1))]
+        ladder = lowest * 2 ** np.arange(1, np.log2(self.largest / lowest + 1))
+        # The errors change smoothly, so every few rungs are tried first, and then those beside the best.
+        rungs = np.arange(len(ladder))
+        coarse = rungs[::-_STRIDE]
+        squares = self.squared_errors(groups, np.r_[start, ladder[coarse]])
+        best = np.r_[-1, coarse][np.argmin(_losses(squares)[0].sum(axis=1))]
+        fine = np.setdiff1d(rungs[np.abs(rungs - best) < _STRIDE], coarse)
+        if len(fine):
+            squares = np.concat([squares, self.squared_errors(groups, ladder[fine])])
         evidence = _FURTHER_EVIDENCE if start > 0 else _EVIDENCE
-        return float(tried[clear_winner(self.squared_errors(groups, tried), groups, evidence)])
+        return float(np.r_[start, ladder[coarse], ladder[fine]][clear_winner(squares, groups, evidence)])
 
     def is_mere_trend(self, smoothing: float) -> bool:
         """Whether the tail alone predicts the groups about as well. Only a whole trial can tell."""
@@ -100,15 +109,22 @@ class SmoothingPath:
 
 def clear_winner(squared_errors: np.ndarray, groups: np.ndarray, evidence: float = _EVIDENCE) -> int:
     """Of settings with squared errors (t, c, inner): the best if it is clearly better than the first, or else 0."""
-    known = np.isfinite(squared_errors).all(axis=0)
+    losses, known = _losses(squared_errors)
     if not known.any():
         return 0
-    squares = squared_errors[:, known] + 1e-20  # rounding is a tie
-    # A wild error counts only by its logarithm, so that one bad station can't choose for all the others.
-    losses = np.log1p(squares / (_WILD * np.quantile(squares, 0.9, axis=1).min()))
     best = int(np.argmin(losses.sum(axis=1)))
     # A group's errors go together, so it counts once as evidence.
     _, numbers = np.unique(groups[:, : known.shape[1]][known], return_inverse=True)
     gains = np.bincount(numbers, losses[0] - losses[best])
     chance = evidence * np.sqrt(len(gains)) * gains.std()
     return best if gains.sum() > max(chance, _LEAST_GAIN * losses[0].sum()) else 0
+
+
+def _losses(squared_errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The losses (t, any) at the samples where every setting has an error, and a mask (c, inner) of those."""
+    known = np.isfinite(squared_errors).all(axis=0)
+    squares = squared_errors[:, known] + 1e-20  # rounding is a tie
+    if not known.any():
+        return squares, known
+    # A wild error counts only by its logarithm, so that one bad station can't choose for all the others.
+    return np.log1p(squares / (_WILD * np.quantile(squares, 0.9, axis=1).min())), known

@@ -9,8 +9,8 @@ from ..backends import Array, Backend, cached_method
 from . import warp
 from .term import mix_outputs
 
-# 90% of a Gaussian lies within this many deviations of its mean.
-_Z_90 = 1.6449
+#: 90% of a Gaussian lies within this many deviations of its mean.
+Z_90 = 1.6449
 
 
 class _Placed(NamedTuple):
@@ -162,9 +162,9 @@ class OutputMap:
         u = self.mixed(sums, backend)
         if self.exponential:  # a count's variance follows its mean
             return deviations * xp.exp(0.5 * u) * own.scale
-        reach = _Z_90 * deviations
+        reach = Z_90 * deviations
         width = warp.expanded(xp, u + reach, own.warps) - warp.expanded(xp, u - reach, own.warps)
-        return width * own.scale / (2 * _Z_90)
+        return width * own.scale / (2 * Z_90)
 
     def quantiles(self, of_sums: Array, sums: Array, scores: Array, backend: Backend) -> Array:
         """The outputs' quantiles (r, s, q) in float64, given errors (1 or r, s, q) in units of their deviation."""

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from ..terms.output_map import Z_90
 from ..terms.terms import SplineTerm
-from .errors import Z_90, effective_rows, group_weights
+from .errors import effective_rows, group_weights
 from .local_factor import fit_local_factor
 from .process import ErrorProcess, signs_of
 
@@ -16,6 +17,8 @@ MOST_COLUMNS = 64
 _MOST_MISS = 0.8
 # A variance is familiar if this many independent held-out rows had a greater one, and this share of them all.
 _WITNESSES, _WITNESS_SHARE = 8, 0.01
+# Beyond that, as between a grid's few levels, the variance rests on a kernel that was chosen to make it small.
+_UNVOUCHED = 2.0
 # Keeps quotients and logarithms finite for errors that are all zero.
 _TINY = 1e-200
 
@@ -85,7 +88,8 @@ def calibrate(
     scale = _covering_scale(squares / (plain * factors**2), effective_rows(groups))
     deviations = np.sqrt(scale * plain * factors**2 + least)
     floor, level = source.optimism * scale * (floor + level * steadying) + least, source.optimism * scale * level
-    far_level = np.maximum(level, source.amplitude * (1.0 if source.is_calibrated else level / level.mean()))
+    amplitude = source.amplitude * (1.0 if source.is_calibrated else level / level.mean())
+    far_level = _UNVOUCHED * np.maximum(level, amplitude)
     return ErrorProcess(source.spline, source.is_calibrated, floor, level, far_level, familiar, local), deviations
 
 

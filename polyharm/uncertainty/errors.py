@@ -2,8 +2,8 @@
 
 import numpy as np
 
-#: 90% of a Gaussian lies within this many deviations of its mean.
-Z_90 = 1.6449
+from ..terms.output_map import Z_90
+
 _ROWS_WORTH_ONE = 20
 # Errors of more than this many deviations count as no more in a correlation.
 _WILD = 4.0

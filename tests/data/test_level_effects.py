@@ -120,3 +120,10 @@ def test_processes_whose_columns_differ_in_kind_are_told_which():
     shards = [(TABLE[["price"]], None), (TABLE[["price"]].assign(price=TABLE.day), None)]
     with pytest.raises(ValueError, match="'price' of X holds dates and numbers"):
         on_each(encoded, shards)
+
+
+def test_exact_effects_are_not_shrunk_or_blurred_by_another_column(rng):
+    level, x = rng.integers(60, size=700), rng.standard_normal(700)
+    X, y = pd.DataFrame({"x": x, "site": [f"site {i}" for i in level]}), 3 * x + rng.standard_normal(60)[level]
+    model = ph.CascadeRegressor(random_state=0, learners="linear").fit(X[:600], y[:600])
+    assert np.std(model.predict(X[600:]) - y[600:]) < 0.002

@@ -186,3 +186,10 @@ def test_a_setting_that_float64_cannot_solve_on_all_points_gets_more_smoothing(m
     predicted, deviations = model.predict(rows, return_std=True)
     assert error(predicted, np.sin(rows[:, 1])) < 0.01
     assert np.isfinite(deviations).all()
+
+
+def test_intervals_hold_where_only_rounding_limits_the_spline(rng):
+    rows = rng.uniform(-1, 1, (2400, 4))
+    values = np.sin(rows @ [2.5, 1.2, -1.7, 2.2] + 1) + 3 * (rows[:, 1] + 1.1) ** 1.5
+    model = fit(rows[:1200], values[:1200], options={"effort": 0.2, "learners": "spline"})
+    assert coverage(model, rows[1200:], values[1200:]) > 0.87

@@ -5,13 +5,20 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import log_softmax
 
+import polyharm as ph
+from polyharm.learners.candidate import Candidate
+from polyharm.learners.cascade.converged import Converged
 from polyharm.learners.cascade.mini_batches import MiniBatches
+from polyharm.learners.learner import Outcome
 from polyharm.learners.linear import Linear
 from polyharm.learners.spline import Spline
+from polyharm.selection.blend import blend
 from polyharm.selection.folds import folds_for
 from polyharm.selection.lineup import lineup
 from polyharm.selection.selector import select
+from polyharm.uncertainty.probabilities import fit_logits
 
 from ..estimators.helpers import classifier, regressor, rms
 from ..tasks import task_of
@@ -93,3 +100,24 @@ def test_the_workers_do_not_change_the_result():
     options = {"processes": False, "dashboard_address": None, "n_workers": 1, "threads_per_worker": 2}
     with distributed.Client(**options), joblib.parallel_config(backend="dask"):
         np.testing.assert_array_equal(predictions(n_jobs=2), alone)
+
+
+@pytest.mark.parametrize(("step", "is_tried"), [(0, False), (0.5, True)])
+def test_converging_cascades_are_tried_only_if_more_than_noise_is_left(monkeypatch, rng, step, is_tried):
+    tries = []
+    monkeypatch.setattr(Converged, "learn", lambda *_: tries.append(1) or Outcome())
+    X = rng.uniform(-1, 1, (800, 1))
+    y = np.sin(3 * X[:, 0]) + step * (X[:, 0] > 0.2) + 0.01 * rng.standard_normal(800)
+    ph.CascadeRegressor(random_state=0).fit(X, y)
+    assert bool(tries) == is_tried
+
+
+def test_a_candidate_that_only_ranks_unlikely_classes_is_left_out(rng):
+    logits = 6 * rng.standard_normal((6000, 10))
+    task = task_of(logits, np.argmax(logits + rng.gumbel(size=logits.shape), axis=1))
+    folds = folds_for(task)
+    true = log_softmax(logits[folds.held_positions], axis=1)
+    sharp, vague = np.maximum(true, -2.5), np.minimum(true, -4) + 3 * rng.standard_normal(true.shape)
+    assert fit_logits([sharp, vague], folds).loss < 0.98 * fit_logits([sharp], folds).loss
+    candidates = [Candidate("sharp", (), sharp), Candidate("vague", (), vague)]
+    assert list(blend(candidates, task, folds).settings["blend"]) == ["sharp"]

@@ -67,3 +67,13 @@ def test_a_few_lucky_groups_far_from_the_rest_do_not_overrule_the_process(rng):
     assert process.familiar == pytest.approx(1e-4)
     assert process.level < 0.1
     assert process.far_level == 1
+
+
+def test_variances_of_very_different_sizes_are_all_followed(rng):
+    variances = np.where(np.arange(600) % 3 == 0, 1e-10, 1.0)[:, None]
+    held = held_out(rng, 600, lambda *_: 5 * np.sqrt(variances[:, 0]))
+    process, _ = calibrate(held, Source.of_noise(600)._replace(variances=variances, noise=0.0), np.arange(0))
+    signs = np.c_[np.log([1e-10, 1.0]), np.zeros((2, 7))]
+    factors = process.local.bind(NUMPY)(signs, np.zeros((2, 1)))[:, 0]
+    sizes = factors * np.sqrt(process.floor + process.level * [1e-10, 1])
+    np.testing.assert_allclose(sizes, [5e-5, 5], rtol=0.25)

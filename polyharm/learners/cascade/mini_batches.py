@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import cycle
+from itertools import batched, cycle
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,24 +42,15 @@ class MiniBatches(Learner):
         return _PROMISE
 
     def learn(self, brief: Brief) -> Outcome:
-        candidate = members_mean("mini_batches", brief.task, brief.folds)
-        if not candidate.settings["projection"]:
-            return Outcome([candidate])
+        task, folds = brief.task, brief.folds
+        teams = [_team("mini_batches", task, folds)]
+        if not teams[0].starts[0].scaling.projects:
+            return Outcome(_means(teams, folds))
+        if defaults.tries_leading_axes(task.config):
+            leading = task.with_config(projection=defaults.LEADING_AXES, seed=task.config.seed + folds.n_folds)
+            teams.append(_team("mini_batches_on_leading_axes", leading.with_own_checkpoint("leading"), folds))
         # Axes have no thresholds for another learner to find, and may have lost a column that acts alone.
-        return Outcome([replace(candidate, versions=())], [_OnLeadingAxes(), _OnColumns()])
-
-
-@dataclass(frozen=True)
-class _OnLeadingAxes(Learner):
-    """The later axes are detail in some data and noise in other data, so the blend gets cascades without them too."""
-
-    def promise(self, brief: Brief) -> float:
-        return _PROMISE if defaults.tries_leading_axes(brief.task.config) else NEVER
-
-    def learn(self, brief: Brief) -> Outcome:
-        task = brief.task.with_own_checkpoint("leading")
-        task = task.with_config(projection=defaults.LEADING_AXES, seed=task.config.seed + brief.folds.n_folds)
-        return Outcome([replace(members_mean("mini_batches_on_leading_axes", task, brief.folds), versions=())])
+        return Outcome([replace(mean, versions=()) for mean in _means(teams, folds)], [_OnColumns()])
 
 
 @dataclass(frozen=True)
@@ -75,7 +67,7 @@ class _OnColumns(Learner):
     def learn(self, brief: Brief) -> Outcome:
         task = brief.task.with_own_checkpoint("columns").with_config(may_project=False)
         if self.pilot_errors is not None:
-            return Outcome([members_mean("mini_batches_on_columns", task, brief.folds)])
+            return Outcome(_means([_team("mini_batches_on_columns", task, brief.folds)], brief.folds))
         folds = brief.folds.only(0)
         member = _member(task.with_config(effort=task.config.effort / 4), folds, 0)
         pilot = member.pilot(member.first_guess())
@@ -117,18 +109,36 @@ class SharedFeatures(Learner):
             max_epochs=epochs,
             least_patience=epochs // 6,
         )
-        return Outcome([members_mean("shared", task, folds)])
+        return Outcome(_means([_team("shared", task, folds)], folds))
 
 
-def members_mean(name: str, task: Task, folds: Folds) -> Candidate:
-    """Train a member for each fold, and offer their mean."""
-    task = with_share_of_memory(task.with_config(members=folds.n_folds), folds.n_folds)
+class _Team(NamedTuple):
+    """A member for each fold, and where each starts. Their mean is the candidate of this name."""
+
+    name: str
+    members: list[Member]
+    starts: list[Start]
+
+
+def _team(name: str, task: Task, folds: Folds) -> _Team:
+    task = task.with_config(members=folds.n_folds)
     members = [_member(task, folds, fold) for fold in range(folds.n_folds)]
-    starts = _starts(members, folds)
+    return _Team(name, members, _starts(_sharing_memory(members), folds))
+
+
+def _sharing_memory(members: list[Member]) -> list[Member]:
+    return [replace(member, task=with_share_of_memory(member.task, len(members))) for member in members]
+
+
+def _means(teams: Sequence[_Team], folds: Folds) -> list[Candidate]:
+    """Train all the members side by side, and offer each team's mean."""
+    members = _sharing_memory([member for team in teams for member in team.members])
+    starts, task = [start for team in teams for start in team.starts], teams[0].members[0].task
     runs = run_jobs(task, [partial(member.final, start) for member, start in zip(members, starts, strict=True)])
     if effective_rows(folds.held_groups) < _LEAST_ROWS_TO_PICK * folds.n_folds:
         runs = [replace(run, result=replace(run.result, best=None)) for run in runs]
-    return mean_of(name, runs, task, folds)
+    pairs = zip(teams, batched(runs, folds.n_folds), strict=True)
+    return [mean_of(team.name, own_runs, task, folds) for team, own_runs in pairs]
 
 
 def mean_of(name: str, runs: Sequence[Trained], task: Task, folds: Folds) -> Candidate:

@@ -220,13 +220,16 @@ class Kriging:
         """Whether the targets show no noise. A smoothing far below the error only steadies the system."""
         return self.noise <= _NEGLIGIBLE_NOISE * self.error
 
-    def error_with(self, n_points: int) -> float:
-        """What `error` would fall to with more points, going by what the second half of these gained."""
+    def reach_of(self, n_points: int) -> float:
+        """The share of `error` that more points would leave, going by what the second half of these gained."""
         if n_points <= len(self.points):
-            return self.error
+            return 1.0
+        return self._share_left_by_doubling ** (_DWINDLING * np.log2(n_points / len(self.points)))
+
+    @cached_property
+    def _share_left_by_doubling(self) -> float:
         half = replace(self, points=self.points[: (len(self.points) + 1) // 2], is_final=False)
-        doublings = np.log2(n_points / len(self.points))
-        return self.error * min(1.0, self.error / (half.error + 1e-300)) ** (_DWINDLING * doublings)
+        return min(1.0, (self.error + 1e-300) / (half.error + 1e-300))
 
     def posterior(self) -> Posterior:
         """The spline's variance, as the source of a deviation."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from scipy.stats import gmean
@@ -83,15 +83,11 @@ class _WholeSearch(Learner):
         # All the parts pay for more points, so they must gain as a whole.
         lag *= gmean(brief.errors[self.name] / brief.least_errors) / brief.lag_of(self.name)
         cost = min(1.0, len(self.first) * (self._n_points / _USUAL_POINTS) ** 2)
-        return lag * self._reach_of_more_points * (1 + _LEAST_GAIN * cost)
+        return lag * gmean([one.reach_of(self._n_points) for one in self.first]) * (1 + _LEAST_GAIN * cost)
 
     @property
     def _n_points(self) -> int:
         return min(self.first[0].rows.n_learnable, self.most_points)
-
-    @cached_property
-    def _reach_of_more_points(self) -> float:
-        return gmean([one.error_with(self._n_points) / (one.error + 1e-300) for one in self.first])
 
     def learn(self, brief: Brief) -> Outcome:
         task, n_points = brief.task, self.most_points

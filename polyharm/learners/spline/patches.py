@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import gmean
 
 from ...features.scaling import Scaling
 from ...splines import Spline, fit_spline
@@ -24,6 +25,8 @@ _MOST_ROWS = 2_000_000
 # One trial holds out several folds, up to this share of the rows.
 _HELD_SHARE = 0.2
 _PROMISE, _CHOICES = 0.3, 4
+# More rows may show detail that a sample takes for noise. Each part's spline must gain this share of all parts' error.
+_REACH_OF_DETAIL, _PRICE_OF_A_PART = 0.9, 0.02
 # A kriging that comes this near the noise, in the targets' spreads, is tame enough.
 _LEAST_ROOM = 0.01
 
@@ -35,28 +38,34 @@ class MapSpline(Learner):
     def promise(self, brief: Brief) -> float:
         if brief.findings is None or len(brief.training_sets.columns.live) > MOST_COLUMNS:
             return NEVER
-        if len(brief.task.data) > most_points(brief.task):
+        if brief.folds.clusters is not None and brief.room.max() > _LEAST_ROOM:
             return _PROMISE
-        may_swing = brief.folds.clusters is not None and brief.room.max() > _LEAST_ROOM
-        return _PROMISE if may_swing else NEVER
+        n_rows, krigings = len(brief.task.data), brief.findings.memo
+        if n_rows <= most_points(brief.task):
+            return NEVER
+        reach = min(_REACH_OF_DETAIL, gmean([one.reach_of(n_rows) for one in krigings]))
+        return _PROMISE if reach * (1 + _PRICE_OF_A_PART * len(krigings)) < 1 else NEVER
 
     def learn(self, brief: Brief) -> Outcome:
         task, findings = brief.task, brief.findings
         assert findings is not None
         rows = TrainingSet.of(task, brief.folds, _MOST_ROWS)
         n_trials = min(rows.n_folds, math.ceil(len(rows.held) / len(rows.folds) / _HELD_SHARE))
-        of_parts, posteriors = [], []
+        of_parts, posteriors, every_row = [], [], np.arange(rows.n_learnable)
         columns, clusters = brief.training_sets.columns, brief.folds.clusters
         has_sweeps = clusters is not None and bool(clusters.is_whole.all())
         scaling = columns.linear if has_sweeps else columns.centred
         # The kernel, the metric and the blend are chosen with the held-out rows' help, which flatters their errors.
         optimism = 1 + (scaling.n_outputs + _CHOICES) / rows.n_whole_clusters
+        # The kernel and the metric cost most to find, so all outputs share them.
+        final, smoothing = _Recipe(rows, scaling, has_sweeps).fitted(every_row)
+        # A design's few sweeps can make a column look idle by chance, so their metric is half believed.
+        kernel, metric = ("auto", final.metric**0.5) if has_sweeps else (final.kernel.name, final.metric)
         for part in task.parts:
-            recipe = _Recipe(rows.of_part(part), scaling, has_sweeps)
-            final, smoothing = recipe.fitted(np.arange(rows.n_learnable))
-            if has_sweeps:  # so few settings can make a column look idle by chance, so their metric is half believed
-                final, smoothing = recipe._replace(metric=final.metric**0.5).fitted(np.arange(rows.n_learnable))
-            recipe = recipe._replace(kernel=final.kernel.name, metric=final.metric, smoothing=smoothing)
+            recipe = _Recipe(rows.of_part(part), scaling, has_sweeps, metric, kernel)
+            if has_sweeps or len(task.parts) > 1:
+                final, smoothing = recipe.fitted(every_row)
+            recipe = recipe._replace(kernel=final.kernel.name, smoothing=smoothing)
             trials = run_jobs(task, [partial(recipe.trial, turn, n_trials) for turn in range(n_trials)])
             predictions, variances = np.zeros((len(rows.folds), final.n_outputs)), np.zeros(len(rows.folds))
             for held, of_trial, variances_of_trial in trials:
