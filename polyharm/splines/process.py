@@ -70,7 +70,9 @@ class GaussianProcess:
     @property
     def left_out_variances(self) -> np.ndarray:
         """(k,), on the host: the variances of those residuals without the noise, as in `variances`."""
-        return np.maximum(self._left_out.variances[0] - self._on_host(self.system.smoothing), 0)[:, 0]
+        variances = self._left_out.variances[0] - self._on_host(self.system.smoothing)
+        # Rounding can make one negative, or infinite, where it can't exceed the process's own variance.
+        return np.clip(variances, 0, self._on_host(self.system.basis.magnitudes))[:, 0]
 
     @property
     def precisions(self) -> np.ndarray:

@@ -10,7 +10,8 @@ from ..model import Cascade
 from .closeness import DIFFERENCE_TOLERANCE, assert_close, norm, widened
 
 # In a column's scale. No one step suits both a sharp threshold and a spline whose sums lose half their digits.
-_STEPS = 10.0 ** -np.arange(1, 10)
+# A cascade's second derivatives are softened beside its points, and finer steps than theirs would see through that.
+_STEPS = {"jacobian": 10.0 ** -np.arange(1, 10), "hessian": 10.0 ** -np.arange(1, 7)}
 # An error counts beyond this many times the differences' own doubt. At a kernel's centre they grow by as much with each
 # step, without end.
 _MARGIN = 20
@@ -123,7 +124,7 @@ def _compare(name: str, claimed: np.ndarray, function: Function, subject: _Subje
     """Assert that derivatives (r, ..., n) by the scaled columns are those of a function of the rows."""
     for column in subject.smooth_columns:
         known = subject.smooth[:, column]
-        differences, doubts = _differences(function, subject.rows[known], column, subject.scales[column])
+        differences, doubts = _differences(function, subject.rows[known], column, subject.scales[column], _STEPS[name])
         errors = np.linalg.norm(claimed[known][..., column].reshape(differences.shape) - differences, axis=1)
         error = norm(np.maximum(errors - _MARGIN * doubts, 0))
         if not error <= most_error:
@@ -133,13 +134,15 @@ def _compare(name: str, claimed: np.ndarray, function: Function, subject: _Subje
             )
 
 
-def _differences(function: Function, rows: np.ndarray, column: int, scale: float) -> tuple[np.ndarray, np.ndarray]:
+def _differences(
+    function: Function, rows: np.ndarray, column: int, scale: float, steps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Central differences (r, m) by a column over its scale, and how far (r,) each row's are in doubt.
 
     Each row takes the step whose result is nearest to those of both its neighbours. The model's claim has no say.
     """
-    shifts = np.zeros((len(_STEPS), 1, rows.shape[1]))
-    shifts[:, 0, column] = _STEPS * scale
+    shifts = np.zeros((len(steps), 1, rows.shape[1]))
+    shifts[:, 0, column] = steps * scale
     moved = np.stack([rows + shifts, rows - shifts])  # (2, steps, r, n)
     above, below = widened(function(moved.reshape(-1, rows.shape[1]))).reshape(*moved.shape[:3], -1)
     distances = (moved[0, ..., column] - moved[1, ..., column]) / scale  # as they were rounded

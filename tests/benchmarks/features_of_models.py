@@ -1,5 +1,6 @@
 """The part of `features` on surrogates, surveys and frames. Each maps (backend, size) to our call and the peer's."""
 
+from copy import deepcopy
 from functools import cache, partial
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.interpolate import RBFInterpolator
 
 import polyharm as ph
 
+from .next_runs import BATCH, qlogei
 from .peers import fit_cascade, on
 from .simulators import ComponentProcesses, EnhancedKriging, GaussianProcess, Problem
 from .tables import Table, fit_lightgbm
@@ -67,6 +69,34 @@ def surrogate_quantiles(backend, n):
     return partial(ours.to(backend).predict_quantiles, *on(backend, X), [0.05, 0.95]), peer
 
 
+def joint(method, options, backend, n):
+    (ours, process), (X, _) = surrogates(), runs(n)
+    peer = partial(getattr(process.model, method), (X - process.least) / process.span, **options)
+    return partial(getattr(ours.to(backend), method), *on(backend, X), **options), peer
+
+
+def pure_function(backend, n):
+    (ours, process), (X, _) = surrogates(), runs(n)
+    return partial(ours.to(backend).as_function(), *on(backend, X)), partial(process.predict, X)
+
+
+def adding_runs(backend, n):
+    """A tenth more runs, beside a new fit of our own."""
+    X, y = runs(n)
+    earlier = fit_cascade(X[: -n // 10], y[: -n // 10], 0, backend=backend, warm_start=True)
+    return lambda: deepcopy(earlier).fit(X, y), partial(fit_cascade, X, y, 0)
+
+
+def suggesting(backend, n):
+    """Both sides fit their model first."""
+    X, y = runs(n)
+
+    def ours():
+        return ph.suggest(fit_cascade(X, y, 0, backend=backend), BATCH, SIMULATOR.box, goal="minimize")
+
+    return ours, partial(qlogei, SIMULATOR, X, 0)
+
+
 def patches(backend, n):
     rng = np.random.default_rng(5)
     X, queries = rng.beta(2, 3, (2, n, 2))
@@ -108,6 +138,11 @@ FEATURES = {
     "surrogate.jacobian": ("GP by differences", partial(calling_surrogate, "jacobian"), CALLS[:3]),
     "surrogate.hessian": ("GP by differences", partial(calling_surrogate, "hessian"), (1, 70, 2000)),
     "surrogate.predict_quantiles": ("Gaussian process", surrogate_quantiles, CALLS[:3]),
+    "return_cov": ("Gaussian process", partial(joint, "predict", {"return_cov": True}), (1, 70, 2000)),
+    "sample_y": ("Gaussian process", partial(joint, "sample_y", {"n_samples": 100}), (1, 70, 2000)),
+    "as_function": ("Gaussian process", pure_function, CALLS[:3]),
+    "fit, warm start": ("A new fit", adding_runs, (120, 600)),
+    "fit and suggest": ("BoTorch's qLogEI", suggesting, (100,)),
     "patches, by points": ("SciPy, 50 neighbours", patches, (20_000, 60_000)),
     "fit, frame": ("LightGBM", fitting_frame, (70, 2000, 20_000)),
     "frame, predict": ("LightGBM", predicting_frame, CALLS),

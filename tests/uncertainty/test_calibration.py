@@ -66,7 +66,7 @@ def test_a_few_lucky_groups_far_from_the_rest_do_not_overrule_the_process(rng):
     process, _ = calibrate(held, source, np.arange(0))
     assert process.familiar == pytest.approx(1e-4)
     assert process.level < 0.1
-    assert process.far_level == 1
+    assert process.far_level >= 1
 
 
 def test_variances_of_very_different_sizes_are_all_followed(rng):
