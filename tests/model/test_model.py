@@ -31,7 +31,7 @@ def test_derivatives_by_inputs_match_finite_differences(backend, data):
     check_input_derivatives(cascade, X)
 
 
-@pytest.mark.parametrize("distance", [1e-7, 7e-6, 1e-4])
+@pytest.mark.parametrize("distance", [1e-7, 1e-6, 3e-6, 1e-4])
 def test_the_check_allows_for_the_softening_beside_a_point(rng, distance):
     cascade = ph.Cascade([ph.Package(ph.Octahedron(1), rng.standard_normal((3, 1)))])
     check_input_derivatives(cascade, np.array([[-1 - distance]]))
