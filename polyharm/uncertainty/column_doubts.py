@@ -15,7 +15,7 @@ _DOUBT = 0.5
 # That doubt sets in over this share of a column's range. Nearer to the data, the error process knows better.
 _ONSET = 0.1
 # The columns' effects are measured on about this many changed rows in all.
-_CHANGED_ROWS, _FEWEST_ROWS, _MOST_ROWS = 2048, 8, 128
+_CHANGED_ROWS, _FEWEST_ROWS, _MOST_ROWS = 1024, 8, 128
 _CHUNK_NUMBERS = 2**20
 # A column's effect says as much about the errors where it is missing as this many such errors do.
 _PRIOR_GAPS = 3

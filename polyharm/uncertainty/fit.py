@@ -22,7 +22,7 @@ from .process import ErrorProcess, Posterior, bind_source
 from .reference import reference_source
 
 # At most about this many held-out rows are calibrated on, and this many of their numbers.
-_CALIBRATION_ROWS, _CALIBRATION_NUMBERS = 5000, 2**21
+_CALIBRATION_ROWS, _CALIBRATION_NUMBERS = 3000, 2**21
 _SAMPLE_ROWS, _ROWS_BETWEEN = 1000, 64
 # A system that is nearly singular resolves no less than this, and its variance can't tell.
 _ROUNDING = 1e-6
@@ -105,7 +105,10 @@ def _calibrated(
 def _source_of(posterior: Posterior, is_used: np.ndarray, held_rows: Array) -> Source:
     """What a posterior says of the held-out rows that are used."""
     term, backend, variances = posterior.term, posterior.term.backend, posterior.held_out[is_used, None]
-    places = backend.to_host(term.inputs(held_rows, "float64")[0]) * term.function.metric
+    inputs, _ = term.inputs(held_rows, "float64")
+    places, others = backend.to_host(inputs) * term.function.metric, np.flatnonzero(np.isnan(variances))
+    if len(others):
+        variances[others, 0] = backend.to_host(term.function.variance(backend.take_rows(inputs, others)))
     if not posterior.is_calibrated:
         return Source(term, False, places, variances, posterior.noise, posterior.amplitude, posterior.optimism)
     # Those variances are the mean over the outputs, with noise. Between the rows, the spline shows each one's share.

@@ -16,7 +16,7 @@ class Posterior(NamedTuple):
 
     Attributes:
         term: The spline.
-        held_out: (v,), its variance at each held-out row, had that row been left out.
+        held_out: (v,), its variance at each held-out row, had that row been left out. NaN for one that it never had.
         noise: The variance of the targets' noise.
         amplitude: The likeliest factor on both, for the spline alone.
         optimism: The factor by which new rows' squared errors are expected to exceed held-out ones.

@@ -149,25 +149,32 @@ class Kriging:
 
     def of_residuals(self, base: Array, versions: Sequence[Array]) -> Candidate:
         """The spline of what a model leaves, given its values at the points, and those of each fold's version."""
-        rows, targets = self.rows, self.process.data.values[0, ...]
-        predictions = np.zeros((len(rows.folds), rows.n_outputs))
-        for fold, version in enumerate(versions):
+        targets = self.process.data.values[0, ...]
+        return self._candidate_of(targets - base, self._of_folds([targets - version for version in versions]))
+
+    def _of_folds(self, values_of_folds: Sequence[Array]) -> np.ndarray:
+        """The held-out predictions (v, any), for each fold's own values at the points."""
+        rows = self.rows
+        predictions = np.zeros((len(rows.folds), values_of_folds[0].shape[1]))
+        for fold, values in enumerate(values_of_folds):
             held = np.flatnonzero(rows.folds == fold)
-            predictions[held] = self._held_out(self._processes_of_folds[fold], targets - version, held)
+            predictions[held] = self._held_out(self._processes_of_folds[fold], values, held)
+        return predictions[rows.held]
+
+    def _candidate_of(self, values: Array, held_out: np.ndarray) -> Candidate:
         settings = {"kernel": self.setting.kernel.name, "smoothing": self.setting.smoothing}
         optimism = self.columns.optimism + (self._numbers_per_point if self._can_fit_anything else 0.0)
-        terms = (self.term_of(targets - base),)
-        return Candidate("spline", terms, predictions[rows.held], settings=settings, optimism=optimism)
+        return Candidate("spline", (self.term_of(values),), held_out, settings=settings, optimism=optimism)
 
     @cached_property
     def candidate(self) -> Candidate:
         """The spline, on a linear trend unless that clearly does harm."""
-        rows = self.rows
-        nothing = rows.values_of((), self.points)
-        plain = self.of_residuals(nothing, [nothing] * rows.n_folds)
-        trend = self._trend()
-        versions = [rows.values_of(version, self.points) for version in trend.versions]
-        on_trend = on_top_of(trend, self.of_residuals(rows.values_of(trend.terms, self.points), versions))
+        rows, trend, targets = self.rows, self._trend(), self.process.data.values[0, ...]
+        left, *left_by_folds = (targets - rows.values_of(one, self.points) for one in (trend.terms, *trend.versions))
+        # The kernels at the held-out rows cost most, and serve both splines.
+        both = self._of_folds([rows.backend.xp.concat([targets, values], axis=1) for values in left_by_folds])
+        of_targets, of_left = np.hsplit(both, 2)
+        plain, on_trend = self._candidate_of(targets, of_targets), on_top_of(trend, self._candidate_of(left, of_left))
         most_error = max(_TREND_MARGIN * self._error_of(plain), _NEGLIGIBLE_ERROR)
         return on_trend if self._error_of(on_trend) <= most_error else plain
 
@@ -236,12 +243,10 @@ class Kriging:
         term, held = self.candidate.terms[-1], self.rows.held
         noise = 0.0 if self.is_exact else self.setting.smoothing
         assert isinstance(term, SplineTerm)
-        places, variances = self._point_of_row[held], np.empty(len(held))
+        places, variances = self._point_of_row[held], np.full(len(held), np.nan)
         is_point = places >= 0
         if is_point.any():
             variances[is_point] = self.process.left_out_variances[places[is_point]]
-        if not is_point.all():
-            variances[~is_point] = self.process.variances(self._queries(held[~is_point]))
         # The kernel, the shear and the blend were chosen with the held-out rows' help, which flatters their errors.
         optimism = 1 + _CHOICES / self.rows.n_whole_clusters
         return Posterior(term, variances, noise, self.process.amplitude, min(optimism, 2.0))
