@@ -50,7 +50,8 @@ def _side_by_side[Result](task: Task, jobs: Sequence[Callable[[], Result]]) -> l
         return [job() for job in jobs]
     if n_jobs is None and effective_n_jobs(None) == 1:
         return _on_threads(task.backend, jobs)
-    return Parallel(n_jobs)(delayed(_in_scope)(task.backend, job) for job in jobs)
+    # joblib would map large arrays from a file, and a mapped array is read in another order and never cached.
+    return Parallel(n_jobs, max_nbytes=None)(delayed(_in_scope)(task.backend, job) for job in jobs)
 
 
 def _in_scope[Result](backend: Backend, job: Callable[[], Result]) -> Result:

@@ -121,3 +121,11 @@ def test_a_candidate_that_only_ranks_unlikely_classes_is_left_out(rng):
     assert fit_logits([sharp, vague], folds).loss < 0.98 * fit_logits([sharp], folds).loss
     candidates = [Candidate("sharp", (), sharp), Candidate("vague", (), vague)]
     assert list(blend(candidates, task, folds).settings["blend"]) == ["sharp"]
+
+
+def test_workers_do_not_take_large_rows_for_a_mapped_file(rng):
+    rows = rng.random((15_000, 10))  # over a megabyte, which joblib would hand over in a file
+    options = {"effort": 0.15, "learners": "cascade"}
+    alone, shared = (regressor(n_jobs=n_jobs, **options).fit(rows, wave(rows)) for n_jobs in (1, 2))
+    assert shared.settings_["members"] > 1
+    np.testing.assert_array_equal(shared.predict(rows[:9]), alone.predict(rows[:9]))
