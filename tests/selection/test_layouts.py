@@ -6,7 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from polyharm.learners.learner import Brief
+from polyharm.learners.spline import Spline
+from polyharm.learners.training_set import TrainingSets
+from polyharm.selection.folds import folds_for
+
 from ..estimators.helpers import coverage, regressor, rms
+from ..tasks import task_of
 
 QUICK = {"learners": ["linear", "spline"]}
 
@@ -76,3 +82,17 @@ def test_a_design_drawn_in_a_columns_logarithm_needs_no_help(rng):
     X, y = 10 ** (2 * unit), wave(unit)
     by_hand, raw = (rms(regressor().fit(rows[:50], y[:50]).predict(rows[50:]) - y[50:]) for rows in (unit, X))
     assert raw < max(3 * by_hand, 0.01)
+
+
+def test_a_setting_from_one_row_of_each_cluster_is_judged_as_such(rng):
+    """Retuned on all rows, its folds would have the small errors within clusters that it lacks."""
+    X = rng.uniform(-1, 1, (30, 3))[rng.integers(30, size=300)] + rng.normal(0, 0.02, (300, 3))
+    task = task_of(X, np.sin(9 * X[:, 0]) * np.cos(8 * X[:, 1] + 7 * X[:, 2]), effort=0.2)
+    folds = folds_for(task)
+    brief = Brief(task, folds, TrainingSets(task, folds))
+    _, (whole_search,) = Spline(thins=True).learn(brief)
+    (candidate,), _ = whole_search.learn(brief)
+    (kriging,), is_within = candidate.findings.memo, ~folds.clusters.is_whole[folds.held_positions]
+    own_errors = kriging.process.left_out_residuals(kriging.process.data.values[0])
+    held_errors = (candidate.held_out - folds.targets)[is_within]
+    assert np.median(np.abs(held_errors)) > 0.3 * np.quantile(np.abs(own_errors), 0.25)

@@ -135,10 +135,7 @@ class Converged(Learner):
             return _FIRST_PROMISE * lag if _hopeful_parts(brief) else NEVER
         if NAME not in brief.errors:  # they diverged
             return NEVER
-        # A spline on top hides how far behind they are, and gains less from their progress than they do.
         lag = float(np.min(_own_errors(brief) / brief.least_errors))
-        if lag > 1:
-            lag = (lag * brief.lag_of(NAME)) ** 0.5
         legs = self.problems[0].plan.legs
         reach = legs[self.position - 1].reach
         if legs[min(self.position, len(legs) - 1)].rows == legs[self.position - 1].rows:

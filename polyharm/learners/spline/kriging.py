@@ -49,6 +49,7 @@ class Kriging:
     Attributes:
         points: Their numbers, in random order but for held-out rows coming last.
             A group is among them whole or not at all, but for wild rows.
+        teachers: The rows that the setting was learned from.
         wild: The rows that are kept out of the points: no smooth function comes near them, or their value is unknown.
         is_final: Whether it is more than a quick look, so that its held-out errors must not be flattering.
     """
@@ -57,6 +58,7 @@ class Kriging:
     columns: UnitColumns
     setting: Setting
     points: np.ndarray
+    teachers: np.ndarray
     wild: tuple[int, ...] = ()
     is_final: bool = False
     effort: float = 1.0
@@ -86,8 +88,7 @@ class Kriging:
         is_poor = np.sqrt(np.mean(np.sum(residuals**2, axis=1))) > most_error * rows.spread
         starts_afresh = is_poor or self._can_fit_anything or 2 * self._n_independent < len(self.points)
         for fold in range(rows.n_folds):
-            others = self.points[rows.folds[self.points] != fold]
-            data = observations(rows, self.columns, rows.teachers(others))
+            data = observations(rows, self.columns, self.teachers[rows.folds[self.teachers] != fold])
             if starts_afresh:
                 setting = first_setting(data, self.columns.plain_geometry, self.effort, self.setting.kernel)
             else:

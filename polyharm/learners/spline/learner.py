@@ -21,7 +21,8 @@ _FIRST_POINTS, _USUAL_POINTS, _MOST_POINTS = 900, 4000, 9000
 _MATRICES = 5
 # With less noise than this, over the targets' spread, the right kernel can gain many times.
 _SLIGHT_NOISE, _CLEAN_PROMISE = 0.05, 0.1
-_NOISY_PROMISE, _DOUBT_OF_THINNING = 0.85, 1.2
+# Their product is under 1, since a quick look's errors flatter it, and one that leads must be judged afresh.
+_NOISY_PROMISE, _DOUBT_OF_THINNING = 0.85, 1.15
 # What the usual number of points must gain. Fewer cost less, and need to gain less.
 _LEAST_GAIN = 0.07
 # A second setting, for the places between clusters, needs so many of them, and at most this share of the rows.

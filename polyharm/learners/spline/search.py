@@ -90,8 +90,9 @@ class Search:
         if self.thins:
             sample = np.setdiff1d(np.unique(self.rows.clusters[: self.rows.n_learnable], return_index=True)[1], wild)
             sample = sample[np.argsort(scrambled(sample))][:most_points]
-        setting = learn(observations(self.rows, self.columns, self.rows.teachers(sample)))
-        return Kriging(self.rows, self.columns, setting, points, wild, is_final, self.effort)
+        teachers = self.rows.teachers(sample)
+        setting = learn(observations(self.rows, self.columns, teachers))
+        return Kriging(self.rows, self.columns, setting, points, teachers, wild, is_final, self.effort)
 
 
 def hint_of(setting: Setting) -> dict[str, Any]:
