@@ -9,7 +9,7 @@ from ..data import level_effects
 from ..data.dataset import Dataset
 from ..data.gradients import read_gradients
 from ..learners.task import Task
-from ..selection.components import with_components
+from ..selection.components import LEAST_OUTPUTS, with_components
 from ..selection.unknown_targets import with_unknowns_filled
 from ..selection.warps import with_warps
 from .fit import Fit
@@ -24,17 +24,32 @@ def frozen(task: Task, earlier: Fit | None, read_validation: Callable[[Task], Da
             "cascade's parameters alone, give a warm start its earlier rows too, or use polyharm.train."
         )
     if blends:
-        task = with_warps(replace(task, validation=read_validation(task)))
-    task = filled(task, earlier)
-    if gradients is not None:
-        task = replace(task, gradients=read_gradients(gradients, task.data, task.columns, task.targets.output_map))
-    if blends:
-        task = with_components(task)
+        task = _with_simplest_targets(replace(task, validation=read_validation(task)), gradients)
+    else:
+        task = filled(task, earlier)
     if not earlier or _has_no_fixed_terms(earlier):
         columns = task.columns if earlier else level_effects.with_lookups(task.columns, task.n_outputs)
         columns, data = level_effects.out_of_fold(columns, task.data, task.keys.group)
         task = replace(task, columns=columns, data=data)
     return replace(task, validation=read_validation(task))
+
+
+def _with_simplest_targets(task: Task, gradients: Any) -> Task:
+    """Warped, and reduced to components. But outputs that are mixtures of a few lose that if each has its own warp."""
+    warped = with_warps(task)
+    reduced = _reduced(warped, gradients)
+    if warped is not task and reduced.targets.output_map.basis is None and task.n_outputs >= LEAST_OUTPUTS:
+        unwarped = _reduced(task, gradients)
+        if unwarped.targets.output_map.basis is not None:
+            return unwarped
+    return reduced
+
+
+def _reduced(task: Task, gradients: Any) -> Task:
+    task = with_unknowns_filled(task)
+    if gradients is not None:
+        task = replace(task, gradients=read_gradients(gradients, task.data, task.columns, task.targets.output_map))
+    return with_components(task)
 
 
 def filled(task: Task, earlier: Fit | None) -> Task:

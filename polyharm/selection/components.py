@@ -10,7 +10,7 @@ from ..learners.task import Task
 from ..terms.term import mix_outputs
 from ..training.losses import Squared
 
-_LEAST_OUTPUTS = 7
+LEAST_OUTPUTS = 7
 _SAMPLE_NUMBERS, _LEAST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS = 2**23, 1500, 10_000
 # What the basis may leave out, as a share of the variance: of exact targets, and of a flat floor of noise.
 _NEGLIGIBLE, _MOST_NOISE = 1e-9, 0.05
@@ -25,7 +25,7 @@ def with_components(task: Task) -> Task:
     targets, backend, n_outputs = task.targets, task.backend, task.n_outputs
     if not isinstance(targets, RealTargets):
         return task
-    if n_outputs < _LEAST_OUTPUTS or targets.loss != Squared() or _has_gradients_for_only_some_targets(task):
+    if n_outputs < LEAST_OUTPUTS or targets.loss != Squared() or _has_gradients_for_only_some_targets(task):
         return task
     most_rows = int(np.clip(_SAMPLE_NUMBERS // n_outputs, _LEAST_SAMPLE_ROWS, _MOST_SAMPLE_ROWS))
     sample = task.data.encode(task.data.sample(most_rows, np.random.default_rng(task.config.seed))[1])
@@ -95,7 +95,7 @@ def _count_components(variances: np.ndarray, n_rows: int, n_columns: int) -> int
     edge = 1.3 * (1 + aspect**0.5) ** 2 / (1 - aspect / 3)
     above_noise = max(1, int(np.sum(variances > edge * np.median(variances))))
     floor = variances[above_noise:]
-    is_flat = len(floor) >= _LEAST_OUTPUTS and np.quantile(floor, 0.25) > np.median(floor) / edge
+    is_flat = len(floor) >= LEAST_OUTPUTS and np.quantile(floor, 0.25) > np.median(floor) / edge
     if is_flat and left_out[above_noise - 1] < _MOST_NOISE:
         return min(count, above_noise)
     return count

@@ -193,3 +193,12 @@ def test_intervals_hold_where_only_rounding_limits_the_spline(rng):
     values = np.sin(rows @ [2.5, 1.2, -1.7, 2.2] + 1) + 3 * (rows[:, 1] + 1.1) ** 1.5
     model = fit(rows[:1200], values[:1200], options={"effort": 0.2, "learners": "spline"})
     assert coverage(model, rows[1200:], values[1200:]) > 0.87
+
+
+def test_each_output_s_cascades_differentiate_only_that_output(monkeypatch, rng):
+    """Or the work would grow with the cube of the number of outputs."""
+    widths, jacobian = [], SplineTerm.jacobian
+    monkeypatch.setattr(SplineTerm, "jacobian", lambda term, *a: widths.append(term.n_outputs) or jacobian(term, *a))
+    rows = rng.random((250, 2))
+    fit(rows, np.abs(rows - rows[:, ::-1] ** 2) ** 0.6, options={"effort": 0.3})
+    assert widths == [1, 1]

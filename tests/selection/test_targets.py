@@ -6,6 +6,8 @@ import pytest
 
 import polyharm as ph
 
+from ..tasks import task_of
+
 
 def regressor(**parameters):
     return ph.CascadeRegressor(**{"random_state": 0, "learners": ["linear", "spline"]} | parameters)
@@ -127,3 +129,12 @@ def test_the_held_out_error_is_in_the_users_units(rng):
     X = rng.random((400, 2))
     y = 1000 * (X[:, 0] + 0.1 * rng.standard_normal(400))
     assert regressor().fit(X, y).held_out_error_ == pytest.approx(100, rel=0.15)
+
+
+def test_mixtures_of_a_few_outputs_are_not_warped_apart(rng):
+    X = rng.uniform(-1, 1, (150, 2))
+    factors = np.exp(3 * X) * [1, -1]
+    Y = np.c_[factors, factors @ rng.standard_normal((2, 10))]
+    output_map = task_of(X, Y).targets.output_map
+    assert output_map.warps is None
+    assert output_map.basis.shape == (2, 12)

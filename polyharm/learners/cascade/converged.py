@@ -31,19 +31,20 @@ NAME = "converged"
 # The cascades fit at most so many leading components, and leave the rest to a spline.
 _MOST_OUTPUTS = 14
 # In the targets' spreads: below this error there is nothing to gain, and above this noise they would only fit it.
-_SETTLED, _MOST_NOISE = 6e-5, 0.25
+_SETTLED, _MOST_NOISE = 6e-5, 0.3
 # On this many rows a cascade beats no spline. The error that it may beat falls with the cube of their number.
 _ROWS_TO_RIVAL_A_SPLINE = 43
 # They won't gain all that lies above the noise, so that must be this share of the error.
-_LEAST_ROOM = 0.08
-_FIRST_PROMISE = 0.9
+_LEAST_ROOM = 0.02
+_FIRST_PROMISE, _FEW_NUMBERS = 0.9, 20_000
 # With more noise than this, most of the error will stay.
 _SLIGHT_NOISE, _REACH_UNDER_NOISE = 0.12, 0.8
 _PATIENCE = 25
 # On the same rows, the steps to come may gain so many times what the last third of the steps so far did, and so
 # many times what the last leg gained the model that they are part of.
 _LIKE_THIRDS_TO_COME, _LIKE_LEGS_TO_COME = 6, 2
-_LEAST_GAIN = 1.03
+# Under noise, a small gain in the held-out error is a large one in the distance from the true function.
+_LEAST_GAIN = 1.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,9 +131,7 @@ class Converged(Learner):
 
     def promise(self, brief: Brief) -> float:
         if not self.problems:
-            # Where other learners leave the spline far behind, the targets are not the smooth kind that suits these.
-            lag = brief.lag_of("spline") if "spline" in brief.errors else 1.0
-            return _FIRST_PROMISE * lag if _hopeful_parts(brief) else NEVER
+            return _FIRST_PROMISE * _lag_of_smooth_models(brief) if _hopeful_parts(brief) else NEVER
         if NAME not in brief.errors:  # they diverged
             return NEVER
         lag = float(np.min(_own_errors(brief) / brief.least_errors))
@@ -179,6 +178,15 @@ class Converged(Learner):
         settings = {"hidden_widths": plan.hidden_widths, "members": plan.members}
         history, optimism = self.results[0][0].history, brief.training_sets.columns.optimism
         return Candidate(NAME, mean_of(None), predictions[rows.held], versions, settings, history, optimism)
+
+
+def _lag_of_smooth_models(brief: Brief) -> float:
+    """These gain on a spline, and on mini-batches while there is little enough data for their narrow layers."""
+    lag = brief.lag_of("spline") if "spline" in brief.errors else 1.0
+    if "mini_batches" not in brief.errors:
+        return lag
+    numbers = brief.task.data.total_rows() * brief.task.data.X.shape[1]
+    return min(lag, brief.lag_of("mini_batches") * max(1.0, numbers / _FEW_NUMBERS) ** 0.25)
 
 
 def _own_errors(brief: Brief) -> np.ndarray:

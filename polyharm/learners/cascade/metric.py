@@ -6,6 +6,7 @@ import numpy as np
 
 from ...backends import Array, Backend
 from ...features.scaling import Scaling
+from ...terms.merging import merged
 from ..learner import Brief
 from ..training_set import TrainingSet
 
@@ -27,7 +28,9 @@ def slope_metric(brief: Brief, number: int) -> tuple[Scaling, np.ndarray]:
 
     first = slice(0, min(_METRIC_ROWS, rows.n_learnable))
     X = rows.X[first, :]
-    slopes = sum(term.jacobian(X, "float64")[:, part, :] for term in brief.leader.terms)
+    own_outputs = np.eye(brief.task.n_outputs)[:, part]
+    terms = [term.remixed(own_outputs) for term in brief.leader.terms]
+    slopes = sum(term.jacobian(X, "float64") for term in merged(terms) or terms[:1])  # merging drops the others' terms
     if rows.slopes is not None:
         slopes = xp.where(xp.isnan(rows.slopes[first, part, :]), slopes, rows.slopes[first, part, :])
     slopes = backend.take_columns(slopes, columns.live) / _stretches(straightened, X, columns.live, backend)
