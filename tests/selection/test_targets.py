@@ -132,9 +132,9 @@ def test_the_held_out_error_is_in_the_users_units(rng):
 
 
 def test_mixtures_of_a_few_outputs_are_not_warped_apart(rng):
-    X = rng.uniform(-1, 1, (150, 2))
-    factors = np.exp(3 * X) * [1, -1]
-    Y = np.c_[factors, factors @ rng.standard_normal((2, 10))]
+    X = rng.uniform(-1, 1, (100, 4))
+    factors = np.exp(3 * X)
+    Y = np.c_[factors, factors + np.roll(factors, 2, axis=1) / 3]
     output_map = task_of(X, Y).targets.output_map
     assert output_map.warps is None
-    assert output_map.basis.shape == (2, 12)
+    assert output_map.basis.shape == (4, 8)
