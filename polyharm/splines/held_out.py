@@ -99,12 +99,10 @@ class SmoothingPath:
         evidence = _FURTHER_EVIDENCE if start > 0 else _EVIDENCE
         return float(np.r_[start, ladder[coarse], ladder[fine]][clear_winner(squares, groups, evidence)])
 
-    def is_mere_trend(self, smoothing: float) -> bool:
-        """Whether the tail alone predicts the groups about as well. Only a whole trial can tell."""
-        if not self.trial.is_whole:
-            return False
-        squares = self.squared_errors(self.trial.groups, np.array([self.largest, smoothing]))
-        return clear_winner(squares, self.trial.groups, _FURTHER_EVIDENCE) == 0
+    def beats_the_tail(self, smoothing: float, groups: np.ndarray) -> bool:
+        """Whether held-out groups are predicted better than by the tail alone. Only a whole trial can tell."""
+        squares = self.squared_errors(groups, np.array([self.largest, smoothing]))
+        return clear_winner(squares, groups, _FURTHER_EVIDENCE) == 1
 
 
 def clear_winner(squared_errors: np.ndarray, groups: np.ndarray, evidence: float = _EVIDENCE) -> int:

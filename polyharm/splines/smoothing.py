@@ -7,6 +7,7 @@ those, so they may raise the smoothing further.
 
 import numpy as np
 
+from ..model.points import group_rows
 from .held_out import SmoothingPath
 from .kernels import RadialKernel
 from .samples import Samples
@@ -16,8 +17,8 @@ from .trials import Trial, near_trial, wide_trial
 _NEAR_LIMIT = 100.0
 #: They are merged as for this many times the smoothing found so far.
 _AHEAD = 10.0
-#: Groups of fewer places hold no detail of their own. Samples within this share of the extent are at one place.
-_FEWEST_FOR_DETAIL, _SAME_PLACE = 4, 1e-5
+#: Samples within this share of the extent are at one place.
+_SAME_PLACE = 1e-5
 
 
 def choose_smoothing(
@@ -48,15 +49,15 @@ def _raised_by_groups(smoothing: float, path: SmoothingPath) -> float:
 
 def _unless_mere_trend(smoothing: float, raised: float, path: SmoothingPath) -> float:
     # Groups that are too far apart to predict each other would have all detail smoothed away, however exact it is.
-    if raised > smoothing and path.is_mere_trend(raised) and _groups_hold_detail(path.trial):
-        return smoothing
+    if raised > smoothing and path.trial.is_whole and not path.beats_the_tail(raised, path.trial.groups):
+        return smoothing if path.beats_the_tail(smoothing, _places(path.trial)) else raised
     return raised
 
 
-def _groups_hold_detail(trial: Trial) -> bool:
-    points = trial.samples.points[trial.members.ravel()]
-    places = np.unique(np.round(points / (_SAME_PLACE * np.ptp(points, axis=0).max())), axis=0)
-    return len(places) > _FEWEST_FOR_DETAIL * len(np.unique(trial.groups))
+def _places(trial: Trial) -> np.ndarray:
+    """Groups (1, m) of the samples that are at one place."""
+    points = trial.samples.points[trial.members[0]]
+    return group_rows(np.round(points / (_SAME_PLACE * np.ptp(points, axis=0).max())))[1][None]
 
 
 def _raised(smoothing: float, path: SmoothingPath, is_alone: bool) -> tuple[float, SmoothingPath]:

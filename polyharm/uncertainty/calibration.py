@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 from ..terms.output_map import Z_90
 from ..terms.terms import SplineTerm
 from .errors import effective_rows, group_weights
-from .local_factor import fit_local_factor
+from .local_factor import Signs, fit_local_factor
 from .process import ErrorProcess, signs_of
 
 #: The errors' size may follow up to this many columns.
@@ -19,6 +19,9 @@ _MOST_MISS = 0.8
 _WITNESSES, _WITNESS_SHARE = 8, 0.01
 # Beyond that, as between a grid's few levels, the variance rests on a kernel that was chosen to make it small.
 _UNVOUCHED = 2.0
+# Slight differences mislead. In a variance's logarithm, they only say how near a grid's edge a row is. In predictions,
+# beside the usual error, they show the held-out row's own target, since the others' mean lacks it.
+_LEAST_VARIANCE_STEP, _LEAST_PREDICTION_STEP = 0.6, 0.15
 # Keeps quotients and logarithms finite for errors that are all zero.
 _TINY = 1e-200
 
@@ -65,7 +68,7 @@ def calibrate(
         least: A variance that is added to all.
     """
     groups = np.unique(held.groups, return_inverse=True)[1]
-    squares, n_outputs = held.errors**2 + _TINY, held.errors.shape[1]
+    squares = held.errors**2 + least + _TINY
     variances = np.broadcast_to(source.variances, squares.shape)
     familiar = _familiar(variances, group_weights(groups))
     steadying = 1e-3 * np.quantile(variances, 0.1, axis=0) + 1e-9 * familiar + 1e-100
@@ -78,12 +81,10 @@ def calibrate(
     floor = np.maximum(level * source.noise, misses) + _TINY
     plain = floor + level * variances
 
-    kinds = np.r_[0, np.ones(n_outputs, dtype=np.int64), np.full(held.rows.shape[1], -1)]
-    kinds[1 + n_outputs + columns] = 2
-    signs = signs_of(np, variances, held.predictions, held.rows)
+    signs = _signs(held, variances, columns)
     # Apart from noise, a row that is missed makes its neighbours be missed too, once they are held out in turn.
     echoes = 1 + float(np.mean(1 - floor / plain))
-    local, factors = fit_local_factor(signs, kinds, source.places, np.sqrt(squares / plain), groups, echoes)
+    local, factors = fit_local_factor(signs, source.places, np.sqrt(squares / plain), groups, echoes)
 
     scale = _covering_scale(squares / (plain * factors**2), effective_rows(groups))
     deviations = np.sqrt(scale * plain * factors**2 + least)
@@ -91,6 +92,15 @@ def calibrate(
     amplitude = source.amplitude * (1.0 if source.is_calibrated else level / level.mean())
     far_level = _UNVOUCHED * np.maximum(level, amplitude)
     return ErrorProcess(source.spline, source.is_calibrated, floor, level, far_level, familiar, local), deviations
+
+
+def _signs(held: HeldOut, variances: np.ndarray, columns: np.ndarray) -> Signs:
+    n_outputs, n_columns = held.errors.shape[1], held.rows.shape[1]
+    kinds = np.r_[0, np.ones(n_outputs, dtype=np.int64), np.full(n_columns, -1)]
+    kinds[1 + n_outputs + columns] = 2
+    of_predictions = _LEAST_PREDICTION_STEP * np.median(np.abs(held.errors), axis=0)
+    least_steps = np.r_[_LEAST_VARIANCE_STEP, of_predictions, np.zeros(n_columns)]
+    return Signs(signs_of(np, variances, held.predictions, held.rows), kinds, least_steps)
 
 
 def _familiar(variances: np.ndarray, weights: np.ndarray) -> np.ndarray:

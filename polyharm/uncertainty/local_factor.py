@@ -17,9 +17,6 @@ from ..backends import Array, Backend, get_backend
 from .errors import group_weights
 
 _STEPS_PER_SIGN, _MOST_STEPS = 6, 192
-# The first sign is the variance's logarithm. On a grid its slight differences only say how near the edge a row is, and
-# a query's, which is far lower, would be taken for one of the middle.
-_LEAST_VARIANCE_STEP = 0.6
 # There are this many radial centres for each root of the number of errors.
 _CENTRES_PER_ROOT = 6
 # Errors are taken to follow Student's t with this many degrees of freedom, so that one wild error has little say.
@@ -94,32 +91,44 @@ class LocalFactor:
         return factors
 
 
+class Signs(NamedTuple):
+    """What the errors' size may follow, besides the place.
+
+    Attributes:
+        values: (v, any).
+        kinds: A number for each sign. The signs of one kind share one part of the prior. A sign of kind −1 is unused.
+        least_steps: For each sign, a difference that is too small to mean anything.
+    """
+
+    values: np.ndarray
+    kinds: np.ndarray
+    least_steps: np.ndarray
+
+
 def fit_local_factor(
-    signs: np.ndarray, kinds: np.ndarray, places: np.ndarray, errors: np.ndarray, groups: np.ndarray, echoes: float
+    signs: Signs, places: np.ndarray, errors: np.ndarray, groups: np.ndarray, echoes: float
 ) -> tuple[LocalFactor, np.ndarray]:
     """The likeliest factor, and its values (v, o) at the errors' rows as if each row's group had been left out.
 
     Args:
-        signs: (v, any).
-        kinds: A number for each sign. The signs of one kind share one part of the prior. A sign of kind −1 is unused.
         places: (v, p).
         errors: (v, o), of about unit size.
         groups: (v,), numbered from 0.
         echoes: How many times, 1 or more, each error shows among them.
     """
-    step_signs, step_centres, step_slopes = _steps(signs, np.flatnonzero(kinds >= 0))
+    step_signs, step_centres, step_slopes = _steps(signs)
     origin, unit, centres = _centres(places)
     zeros = np.zeros((2 + len(step_signs) + len(centres), errors.shape[1]))
     flat = LocalFactor(step_signs, step_centres, step_slopes, origin, unit, centres, zeros[2:], zeros[0], zeros[:2])
-    features = flat.bind_features(get_backend("numpy"))(signs, places)
+    features = flat.bind_features(get_backend("numpy"))(signs.values, places)
     means = features.mean(axis=0)
 
     # In these coordinates the prior is independent for each weight. The place is one more sign, of a kind of its own.
     whitening = block_diag(np.eye(len(step_signs)), _radial_whitening(centres))
     design = (features - means) @ whitening
     del features  # the fit below holds several arrays of this size
-    owners = np.r_[step_signs, np.full(design.shape[1] - len(step_signs), len(kinds))]
-    prior = _prior(design, owners, np.r_[kinds, kinds.max() + 1])
+    owners = np.r_[step_signs, np.full(design.shape[1] - len(step_signs), len(signs.kinds))]
+    prior = _prior(design, owners, np.r_[signs.kinds, signs.kinds.max() + 1])
     weights, left_out = _likeliest(design, prior, errors, groups, echoes)
 
     logs, weights = design @ weights, whitening @ weights
@@ -127,13 +136,13 @@ def fit_local_factor(
     return replace(flat, weights=weights, offset=-means @ weights, limits=limits), np.exp(np.clip(left_out, *limits))
 
 
-def _steps(signs: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _steps(signs: Signs) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The signs, centres and slopes of soft steps between evenly spaced quantiles."""
+    used = np.flatnonzero(signs.kinds >= 0)
     count = int(np.clip(_MOST_STEPS // len(used), 1, _STEPS_PER_SIGN))
-    knots = np.quantile(signs[:, used], np.linspace(0.005, 0.995, count + 1), axis=0).T
+    knots = np.quantile(signs.values[:, used], np.linspace(0.005, 0.995, count + 1), axis=0).T
     widths = np.diff(knots, axis=1)
-    is_step = widths > 1e-9 * np.abs(knots[:, 1:]) + 1e-100
-    is_step[used == 0] &= widths[used == 0] > _LEAST_VARIANCE_STEP
+    is_step = widths > signs.least_steps[used, None] + 1e-9 * np.abs(knots[:, 1:]) + 1e-100
     return used[np.nonzero(is_step)[0]], (knots[:, :-1] + widths / 2)[is_step], 2 / widths[is_step]
 
 

@@ -15,6 +15,7 @@ from .column_doubts import ColumnDoubts
 from .process import bind_source
 
 _MOST_POINTS, _MOST_COLUMNS = 200, 16
+_TWIN = 0.01
 
 
 def reference_source(terms: Sequence[Term], rows: Array, doubts: ColumnDoubts, held_rows: Array) -> Source:
@@ -30,11 +31,11 @@ def reference_source(terms: Sequence[Term], rows: Array, doubts: ColumnDoubts, h
     # The linear kernel has no length to learn, and its variance grows without bound.
     points, values = scaling.apply(rows, backend, "float64"), summed(terms, rows, "float64")
     spline = fit_exact(points, values, kernel="linear", backend=backend)
-    term, (residuals, left_out) = SplineTerm(scaling, spline), map(backend.to_host, spline.leave_one_out())
-    usual = float(np.median(left_out))
-    if not np.isfinite(usual):  # all rows are one
+    term, left_out = SplineTerm(scaling, spline), spline.some_left_out(0).usable()
+    if not len(left_out.variances):  # all rows are one
         return Source.of_noise(held_rows.shape[0])
+    usual = float(np.median(left_out.variances))
     places, variances = map(backend.to_host, bind_source(term, False, backend)(held_rows))
-    # A held-out row may be one of the points, where the model's errors don't vanish as the spline's do.
-    variances = np.where(variances < 1e-6 * usual, usual, variances)
-    return Source(term, False, places, variances, usual, float(np.mean(residuals**2 / left_out[:, None])))
+    # A held-out row may be one of the points or its twin, where the model's errors don't vanish as the spline's do.
+    variances = np.where(variances < _TWIN * usual, usual, variances)
+    return Source(term, False, places, variances, usual, float(left_out.amplitudes().mean()))

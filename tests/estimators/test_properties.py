@@ -93,6 +93,7 @@ def assert_intervals_cover(model, task):
     assert np.isfinite(deviations).all()
     coverage = np.mean(np.abs(predictions - task.y_new) <= 1.645 * deviations + 1e-9)
     assert coverage >= 0.75 - len(task.y) ** -0.5
+    assert np.median(deviations / task.y.std(axis=0)) < 10
 
 
 def assert_survives_saving(model, rows, folder):
@@ -116,6 +117,7 @@ def assert_sound_regression(estimator, recipe, folder):
 @example(recipe=Recipe(81, 4, layout="grid"))
 @example(recipe=Recipe(180, 4, layout="crossed", effort=0.2))
 @example(recipe=Recipe(180, 2, layout="twins", noise=0.4, effort=0.2))
+@example(recipe=Recipe(90, 170, layout="twins", noise=0.4, n_levels=2, weights=True, effort=0.2, seed=107848344))
 def test_a_default_regressor_is_sound(tmp_path, recipe):
     assert_sound_regression(ph.CascadeRegressor, recipe, tmp_path)
 

@@ -14,6 +14,7 @@ from polyharm.splines.solving import standardised
 from polyharm.splines.system import System
 from polyharm.splines.trials import Trial
 
+from ..estimators.tasks import Recipe, task_of
 from .cases import clusters, rms, survey_lines, waves
 
 
@@ -151,3 +152,8 @@ def test_a_warp_through_landmarks_on_a_line_is_refused():
     with pytest.raises(ValueError, match="lie on a line"):
         ph.PolyharmonicSpline().fit(landmarks, moved)
     assert ph.PolyharmonicSpline(degree=1).fit(landmarks, moved).predict(landmarks) == pytest.approx(moved)
+
+
+def test_noise_that_twins_share_is_smoothed_in_many_columns_too():
+    task = task_of(Recipe(536, 4, layout="twins", noise=1.0, signal=0.0, same_units=True, seed=3626764237))
+    assert ph.PolyharmonicSpline().fit(task.X, task.y).smoothing_ > 0

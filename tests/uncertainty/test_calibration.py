@@ -77,3 +77,11 @@ def test_variances_of_very_different_sizes_are_all_followed(rng):
     factors = process.local.bind(NUMPY)(signs, np.zeros((2, 1)))[:, 0]
     sizes = factors * np.sqrt(process.floor + process.level * [1e-10, 1])
     np.testing.assert_allclose(sizes, [5e-5, 5], rtol=0.25)
+
+
+def test_predictions_that_only_lack_their_own_target_say_nothing_of_its_size(rng):
+    y = rng.standard_normal((1000, 1))
+    means_of_others = (y.sum() - y) / 999
+    held = HeldOut(rng.random((1000, 6)), means_of_others, y - means_of_others, np.arange(1000))
+    new = held._replace(predictions=np.full((1000, 1), y.mean()))
+    np.testing.assert_allclose(deviations(held, new), 1, rtol=0.3)

@@ -180,17 +180,17 @@ class Kriging:
         return on_trend if self._error_of(on_trend) <= most_error else plain
 
     def _trend(self) -> Candidate:
-        rows, relevant = self.rows, self.setting.geometry.relevant
+        rows = self.rows
 
-        def fitted_to(chosen: np.ndarray) -> tuple[Term, ...]:
-            return (fit_trend(rows, self.columns, relevant, chosen),)
+        def fitted_to(chosen: np.ndarray, setting: Setting) -> tuple[Term, ...]:
+            return (fit_trend(rows, self.columns, setting.geometry.relevant, chosen),)
 
         versions, predictions = [], np.zeros((len(rows.folds), rows.n_outputs))
-        for fold in range(rows.n_folds):
+        for fold, process in enumerate(self._processes_of_folds):  # whose choice of columns owes nothing to the fold
             held = np.flatnonzero(rows.folds == fold)
-            versions.append(fitted_to(self.points[rows.folds[self.points] != fold]))
+            versions.append(fitted_to(self.points[rows.folds[self.points] != fold], process.setting))
             predictions[held] = rows.backend.to_host(rows.values_of(versions[-1], held))
-        return Candidate("trend", fitted_to(self.points), predictions[rows.held], versions)
+        return Candidate("trend", fitted_to(self.points, self.setting), predictions[rows.held], versions)
 
     def _error_of(self, candidate: Candidate) -> float:
         rows = self.rows
@@ -249,5 +249,6 @@ class Kriging:
         if is_point.any():
             variances[is_point] = self.process.left_out_variances[places[is_point]]
         # The kernel, the shear and the blend were chosen with the held-out rows' help, which flatters their errors.
-        optimism = 1 + _CHOICES / self.rows.n_whole_clusters
+        # So does a start from all rows' setting, where there are enough columns to have picked some by chance.
+        optimism = 1 + _CHOICES / self.rows.n_whole_clusters + self._columns_per_point**2
         return Posterior(term, variances, noise, self.process.amplitude, min(optimism, 2.0))
