@@ -69,15 +69,6 @@ class ExactSpline(Spline):
         """(r, r): the covariance between the rows, whose diagonal is `variance`."""
         return self._process.covariance((rows * self._factors)[None, ...])[0, ...]
 
-    def leave_one_out(self) -> tuple[Array, Array]:
-        """For each of `samples`: its value less the prediction from the others (k, s), and the variance of that (k,).
-
-        The variance is for unit amplitude, and includes the sample's smoothing.
-        """
-        radial = self._process.solve(self._stacked(self.samples.values)).radial
-        residuals, variances = self._process.leave_one_out(radial)
-        return residuals[0, ...], variances[0, :, 0]
-
     def some_left_out(self, n_patches: int) -> LeftOut:
         return self._all_left_out
 

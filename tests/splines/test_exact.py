@@ -82,7 +82,7 @@ def test_leave_one_out_equals_refitting(backend, rng):
     points = rng.random((25, 2))
     spline = fit_exact(points, waves(points), smoothing=0.01, backend=backend)
     with backend.scope():
-        residuals, variances = map(backend.to_host, spline.leave_one_out())
+        residuals, variances, *_ = spline.some_left_out(0)
     others = fit_exact(points[1:], waves(points[1:]), smoothing=0.01, backend="numpy")
     assert residuals[:1] == pytest.approx(waves(points[:1]) - others(points[:1]))
     assert variances[0] == pytest.approx(others.variance(points[:1])[0] + 0.01)

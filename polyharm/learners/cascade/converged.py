@@ -44,7 +44,7 @@ _PATIENCE = 25
 # many times what the last leg gained the model that they are part of.
 _LIKE_THIRDS_TO_COME, _LIKE_LEGS_TO_COME = 6, 2
 # Under noise, a small gain in the held-out error is a large one in the distance from the true function.
-_LEAST_GAIN = 1.01
+_LEAST_GAIN, _LEAST_GAIN_UNDER_NOISE = 1.03, 1.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,9 +140,11 @@ class Converged(Learner):
         if legs[min(self.position, len(legs) - 1)].rows == legs[self.position - 1].rows:
             reach = max(reach, min(map(_recent_progress, self.results)) ** _LIKE_THIRDS_TO_COME)
             reach = max(reach, float(np.min(_own_errors(brief) / self.errors_before)) ** _LIKE_LEGS_TO_COME)
+        share_of_noise = np.min(_noise(brief) / brief.least_errors) ** 2
+        least_gain = float(np.interp(share_of_noise, [0, 1], [_LEAST_GAIN, _LEAST_GAIN_UNDER_NOISE]))
         if _noise(brief).min() > _SLIGHT_NOISE:
-            return brief.lag_of(NAME) * max(reach, _REACH_UNDER_NOISE) * _LEAST_GAIN
-        return lag * reach * _LEAST_GAIN
+            return brief.lag_of(NAME) * max(reach, _REACH_UNDER_NOISE) * least_gain
+        return lag * reach * least_gain
 
     def learn(self, brief: Brief) -> Outcome:
         problems = self.problems or [_problem(brief, number) for number in _hopeful_parts(brief)]
