@@ -17,6 +17,8 @@ from .unit_columns import UnitColumns
 # A row's smoothing is divided by its weight, and must stay within what one system can hold.
 _LEAST_WEIGHT = 1e-8
 _LEAST_WHOLE = 0.7
+# Gaps are rare in up to this share of the rows. Their mean target is clearly unusual at so many standard errors.
+_RARE_GAPS, _CLEAR_SHIFT = 0.08, 3.5
 # The usual set has up to so many rows besides the held-out ones, and fewer if they would hold so many numbers.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_NUMBERS = 40_000, 4000, 2**22
 
@@ -37,6 +39,7 @@ class TrainingSet:
         folds: (k,), the fold that holds each row out, or `NEVER`.
         n_learnable: Only so many leading rows may be fitted to. The others are the user's validation rows.
         held: (v,), the row that stands for each of the `Folds`' held-out rows.
+        idle_columns: The numbers of the columns that no row with any weight varies.
     """
 
     X: Array
@@ -51,6 +54,7 @@ class TrainingSet:
     n_learnable: int
     held: np.ndarray
     backend: Backend
+    idle_columns: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, task: Task, folds: Folds, most: int) -> "TrainingSet":
@@ -83,7 +87,26 @@ class TrainingSet:
             held,
             backend,
         )
+        if task.columns.encoding is not None:
+            rows = rows._without_stray_gaps(np.flatnonzero(task.columns.encoding.is_of_kind("gap")))
         return rows if folds.given is None else rows._with_validation(folds.given)
+
+    def _without_stray_gaps(self, indicators: np.ndarray) -> "TrainingSet":
+        """With no say for a few rows that lack a number, unless their targets show that a gap means something.
+
+        Such a row lies at a place that it was only given, and a function through it would swing far to get there.
+        """
+        if not len(indicators):
+            return self
+        has_gap = self.backend.to_host(self.backend.take_columns(self.X, indicators)).any(axis=1)
+        if not 0 < has_gap.mean() <= _RARE_GAPS:
+            return self
+        Y = self.backend.to_host(self.Y)
+        shifts = np.abs(Y[has_gap].mean(axis=0) - Y.mean(axis=0))
+        if np.any(shifts > _CLEAR_SHIFT * Y.std(axis=0) / has_gap.sum() ** 0.5):
+            return self
+        weights, known = np.where(has_gap, _LEAST_WEIGHT, self.weights), self.known & ~has_gap[:, None]
+        return replace(self, weights=weights, known=known, idle_columns=tuple(indicators.tolist()))
 
     def _with_validation(self, given: Dataset) -> "TrainingSet":
         xp, (X, Y), count = self.backend.xp, _arrays(given), len(given)
@@ -166,7 +189,9 @@ class TrainingSets:
     def columns(self) -> UnitColumns:
         """The columns that those learners use."""
         rows = self.rows
-        return UnitColumns.of(self._task, rows.X[: rows.n_learnable, :], rows.Y[: rows.n_learnable, :])
+        return UnitColumns.of(
+            self._task, rows.X[: rows.n_learnable, :], rows.Y[: rows.n_learnable, :], rows.idle_columns
+        )
 
 
 def _arrays(data: Dataset) -> tuple[Array, Array]:

@@ -49,8 +49,8 @@ class UnitColumns:
     optimism: float
 
     @classmethod
-    def of(cls, task: Task, X: Array, Y: Array) -> "UnitColumns":
-        """The columns of a task, from some of its rows and their targets."""
+    def of(cls, task: Task, X: Array, Y: Array, idle: tuple[int, ...] = ()) -> "UnitColumns":
+        """The columns of a task, from some of its rows and their targets. The `idle` ones are not used."""
         backend, n_rows = task.backend, X.shape[0]
         least, greatest = task.data.extremes()
         ranges = fit_scaling.real_ranges(least, greatest, next(task.data.pieces(task.data.X)))
@@ -59,6 +59,7 @@ class UnitColumns:
         farthest = np.maximum(greatest - robust.centre, robust.centre - least)
         # A process holds rows out by algebra, which can't take their targets out of the other rows' features.
         live = (ranges > 0) & ~task.target_features
+        live[list(idle)] = False
         optimism = _MOST_COLUMNS * np.log(max(1, live.sum() / _MOST_COLUMNS))
         if optimism:
             live &= _usefulness_ranks(robust, X, Y, live, backend) < _MOST_COLUMNS

@@ -202,3 +202,14 @@ def test_each_output_s_cascades_differentiate_only_that_output(monkeypatch, rng)
     rows = rng.random((250, 2))
     fit(rows, np.abs(rows - rows[:, ::-1] ** 2) ** 0.6, options={"effort": 0.3})
     assert widths == [1, 1]
+
+
+@pytest.mark.parametrize("shift", [0, 5])
+def test_a_few_gaps_cause_no_swings_and_are_learned_if_they_mean_something(rng, shift):
+    has_gap = (np.arange(700) < 3) | (np.arange(700) >= 200)
+    for rows in rng.uniform(-1, 1, (6, 700, 2)):
+        values = np.sin(2 * rows[:, 0] + rows[:, 1]) + 0.05 * rng.standard_normal(700) + shift * has_gap
+        rows[has_gap, 0] = np.nan
+        model = fit(rows[:200], values[:200], options={"effort": 0.2, "learners": "spline"})
+        errors = np.abs(model.predict(rows[200:]) - values[200:])
+        assert np.median(errors) < 2 if shift else errors.max() < 2.2
