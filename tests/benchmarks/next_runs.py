@@ -133,6 +133,6 @@ def minimize(seeds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("goal", choices=["explore", "minimize"])
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
     arguments = parser.parse_args()
-    {"explore": explore, "minimize": minimize}[arguments.goal](range(arguments.seeds))
+    {"explore": explore, "minimize": minimize}[arguments.goal](arguments.seeds)

@@ -204,9 +204,9 @@ def test_each_output_s_cascades_differentiate_only_that_output(monkeypatch, rng)
     assert widths == [1, 1]
 
 
-@pytest.mark.parametrize("shift", [0, 5])
-def test_a_few_gaps_cause_no_swings_and_are_learned_if_they_mean_something(rng, shift):
-    has_gap = (np.arange(700) < 3) | (np.arange(700) >= 200)
+@pytest.mark.parametrize(("n_gaps", "shift"), [(3, 0), (12, 5)])
+def test_a_few_gaps_cause_no_swings_and_are_learned_if_they_mean_something(rng, n_gaps, shift):
+    has_gap = (np.arange(700) < n_gaps) | (np.arange(700) >= 200)
     for rows in rng.uniform(-1, 1, (6, 700, 2)):
         values = np.sin(2 * rows[:, 0] + rows[:, 1]) + 0.05 * rng.standard_normal(700) + shift * has_gap
         rows[has_gap, 0] = np.nan
