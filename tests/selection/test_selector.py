@@ -90,7 +90,7 @@ def test_learners_that_cannot_serve_are_named():
         regressor(learners=["forest"]).fit(X, y)
 
 
-def test_the_workers_do_not_change_the_result():
+def test_the_workers_do_not_change_the_result(rng):
     def predictions(**parameters):
         return regressor(effort=0.2, **parameters).fit(X, np.c_[y, np.abs(X[:, 0] - X[:, 1])]).predict(NEW)
 
@@ -101,10 +101,16 @@ def test_the_workers_do_not_change_the_result():
     with distributed.Client(**options), joblib.parallel_config(backend="dask"):
         np.testing.assert_array_equal(predictions(n_jobs=2), alone)
 
+    rows = rng.random((15_000, 10))  # over a megabyte, which joblib would hand over in a file
+    options = {"effort": 0.15, "learners": "cascade"}
+    alone, shared = (regressor(n_jobs=n_jobs, **options).fit(rows, wave(rows)) for n_jobs in (1, 2))
+    assert shared.settings_["members"] > 1
+    np.testing.assert_array_equal(shared.predict(rows[:9]), alone.predict(rows[:9]))
+
 
 @pytest.mark.parametrize(("step", "is_tried"), [(0, False), (0.5, True)])
-def test_converging_cascades_are_tried_only_if_more_than_noise_is_left(monkeypatch, rng, step, is_tried):
-    tries = []
+def test_converging_cascades_are_tried_only_if_more_than_noise_is_left(monkeypatch, step, is_tried):
+    tries, rng = [], np.random.default_rng(1)
     monkeypatch.setattr(Converged, "learn", lambda *_: tries.append(1) or Outcome())
     X = rng.uniform(-1, 1, (800, 1))
     y = np.sin(3 * X[:, 0]) + step * (X[:, 0] > 0.2) + 0.01 * rng.standard_normal(800)
@@ -121,11 +127,3 @@ def test_a_candidate_that_only_ranks_unlikely_classes_is_left_out(rng):
     assert fit_logits([sharp, vague], folds).loss < 0.98 * fit_logits([sharp], folds).loss
     candidates = [Candidate("sharp", (), sharp), Candidate("vague", (), vague)]
     assert list(blend(candidates, task, folds).settings["blend"]) == ["sharp"]
-
-
-def test_workers_do_not_take_large_rows_for_a_mapped_file(rng):
-    rows = rng.random((15_000, 10))  # over a megabyte, which joblib would hand over in a file
-    options = {"effort": 0.15, "learners": "cascade"}
-    alone, shared = (regressor(n_jobs=n_jobs, **options).fit(rows, wave(rows)) for n_jobs in (1, 2))
-    assert shared.settings_["members"] > 1
-    np.testing.assert_array_equal(shared.predict(rows[:9]), alone.predict(rows[:9]))

@@ -29,7 +29,7 @@ _TREND_MARGIN, _NEGLIGIBLE_ERROR = 1.05, 1e-6
 # Each doubling of the points gains less than the last did.
 _DWINDLING = 0.8
 _NEGLIGIBLE_NOISE, _POOR_FIT = 0.3, 0.25
-_MEDIAN_OF_A_NORMAL_SIZE = 0.6745
+_MEDIAN_OF_A_NORMAL_SIZE, _CHANCE_OF_A_MEDIAN = 0.6745, 1.1
 # How many learned numbers the discrete choices count for. Unlike the setting, they aren't made again for each fold.
 _CHOICES = 4
 
@@ -221,7 +221,7 @@ class Kriging:
             return 0.0
         residuals = self.process.left_out_residuals(self.process.data.values[0, ...])
         usual = np.linalg.norm(np.median(np.abs(residuals), axis=0)) / _MEDIAN_OF_A_NORMAL_SIZE
-        return min(self.noise, float(usual) / self.rows.spread)
+        return min(self.noise, _CHANCE_OF_A_MEDIAN * float(usual) / self.rows.spread)
 
     @property
     def is_exact(self) -> bool:
