@@ -8,10 +8,10 @@ import pytest
 from scipy.special import log_softmax
 
 import polyharm as ph
-from polyharm.learners.candidate import Candidate
+from polyharm.learners.candidate import Candidate, Findings
 from polyharm.learners.cascade.converged import Converged
-from polyharm.learners.cascade.mini_batches import MiniBatches
-from polyharm.learners.learner import Outcome
+from polyharm.learners.cascade.mini_batches import MiniBatches, SharedFeatures
+from polyharm.learners.learner import Brief, Outcome
 from polyharm.learners.linear import Linear
 from polyharm.learners.spline import Spline
 from polyharm.selection.blend import blend
@@ -127,3 +127,12 @@ def test_a_candidate_that_only_ranks_unlikely_classes_is_left_out(rng):
     assert fit_logits([sharp, vague], folds).loss < 0.98 * fit_logits([sharp], folds).loss
     candidates = [Candidate("sharp", (), sharp), Candidate("vague", (), vague)]
     assert list(blend(candidates, task, folds).settings["blend"]) == ["sharp"]
+
+
+@pytest.mark.parametrize(("noise", "is_tried"), [(0.05, True), (0.14, False), (0.3, True)])
+def test_shared_features_are_tried_unless_a_credible_noise_explains_the_error(rng, noise, is_tried):
+    rows = rng.standard_normal((2000, 8))
+    task = task_of(rows, rows @ rng.standard_normal((8, 30)), target_transform=None)
+    findings = Findings(np.array([noise]), np.zeros(1), False, list, [], None, [])
+    brief = Brief(task, None, None, {"mini_batches": np.array([0.15])}, findings=findings)
+    assert (SharedFeatures().promise(brief) < 1) == is_tried

@@ -79,7 +79,7 @@ class _OnColumns(Learner):
 _WIDTHS, _RATE, _BATCH_SIZE, _STEPS = (64, 64, 64, 64), 0.03, 128, 13_000
 _LEAST_COMPONENTS, _LEAST_ROWS = 6, 2000
 # Where the noise is this share of the error, they have little to gain.
-_MOSTLY_NOISE = 0.8
+_MOSTLY_NOISE, _MOST_CREDIBLE_NOISE = 0.8, 1.2
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,9 @@ class SharedFeatures(Learner):
         has_components = task.targets.output_map.basis is not None and task.n_outputs >= _LEAST_COMPONENTS
         if not has_components or task.data.total_rows() < _LEAST_ROWS or "mini_batches" not in brief.errors:
             return NEVER
-        if brief.findings is not None and np.all(brief.findings.noise > _MOSTLY_NOISE * brief.least_errors):
+        # A noise far above the least error is no measure: the spline took what it couldn't fit for noise.
+        shares = brief.findings.noise / brief.least_errors if brief.findings else np.zeros(1)
+        if np.all((shares > _MOSTLY_NOISE) & (shares <= _MOST_CREDIBLE_NOISE)):
             return NEVER
         return _PROMISE * brief.lag_of("mini_batches")
 
