@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cython_lapack, lapack
+from scipy.linalg import blas, cython_lapack, lapack
 
 from .cholesky import Cholesky
 
@@ -63,10 +63,14 @@ class LapackCholesky(Cholesky):
         _in_place("potrf", matrices)
 
     def __call__(self, right: np.ndarray) -> np.ndarray:
-        potrs = lapack.spotrs if self.matrices.dtype == np.float32 else lapack.dpotrs
+        is_single = self.matrices.dtype == np.float32
+        potrs, trsv = (lapack.spotrs, blas.strsv) if is_single else (lapack.dpotrs, blas.dtrsv)
         solution = np.empty_like(right)
-        for i, factor in enumerate(self.matrices):
-            solution[i], _ = potrs(factor.T, right[i], lower=True)
+        for i, factor in enumerate(self.matrices.mT):
+            if right.shape[-1] == 1:  # potrs would repack the factor, and take three times as long
+                solution[i, :, 0] = trsv(factor, trsv(factor, right[i, :, 0], lower=True), lower=True, trans=1)
+            else:
+                solution[i], _ = potrs(factor, right[i], lower=True)
         return solution
 
     def energies(self, right: np.ndarray) -> np.ndarray:

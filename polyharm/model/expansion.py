@@ -1,7 +1,6 @@
 """The arithmetic that every constellation provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Any
 
 from ..backends import Array, Backend
@@ -38,10 +37,6 @@ class Expansion(ABC):
     @abstractmethod
     def pull_back(self, terms: Any, memo: Any, sensitivity: Array, summed: bool) -> Array:
         """G of the outputs -> G of the inputs (7), (8), for each copy or `summed` over them."""
-
-    def side_by_side(self, expansions: Sequence[Any]) -> "Expansion":
-        """What can `evaluate` M expansions of this kind and shape, with inputs (M, n, r) and one copy for each."""
-        return self
 
     def coefficients(self, weights: Array) -> Array:
         """What a file holds besides the weights; the weights themselves if they need no solve."""

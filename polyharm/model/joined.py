@@ -1,7 +1,6 @@
 """A package that is the sum of two: a smooth trend on an octahedron, and local detail on points."""
 
-from collections.abc import Callable, Sequence
-from copy import copy
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -74,11 +73,6 @@ class _JoinedExpansion(Expansion):
         through_trend = self._trend.pull_back(trend_terms, trend_memo, sensitivity, summed)
         through_detail = self._detail.pull_back(detail_terms, detail_memo, sensitivity, summed)
         return through_trend + through_detail
-
-    def side_by_side(self, expansions: Sequence[Any]) -> Expansion:
-        joined = copy(self)
-        joined._detail = self._detail.side_by_side([expansion._detail for expansion in expansions])
-        return joined
 
     def coefficients(self, weights: Array) -> Array:
         return self._by_part(weights, partial(self.backend.asarray, dtype="float64"), self._detail.coefficients)

@@ -52,10 +52,7 @@ def transposed_product(backend: Backend, matrices: Array, sensitivity: Array, su
 
 
 class KernelSums:
-    """The arithmetic on host `points` (k, n), done in `dtype` whatever that of the rows.
-
-    With points (copies, k, n), each copy has its own, and only `evaluate` works.
-    """
+    """The arithmetic on host `points` (k, n), done in `dtype` whatever that of the rows."""
 
     def __init__(self, points: np.ndarray, kernel: Kernel, backend: Backend, dtype: str) -> None:
         self._backend, self._dtype, self._kernel = backend, dtype, kernel

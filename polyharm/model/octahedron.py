@@ -19,8 +19,8 @@ from .kernel_sums import transposed_product
 _ROOT_HALF = math.sqrt(0.5)
 # Multiplications that take as long as the elementwise work on one entry of K.
 _DENSE_ELEMENT_COST = 20
-# Up to this many inputs, the dense form is about as fast on many rows, and takes half the launches on a GPU.
-_MOST_TRACED_DENSE_INPUTS = 16
+# Up to this many inputs, a product with the matrix U is quicker than its closed form.
+_MOST_NARROW_INPUTS = 40
 
 
 @dataclass(frozen=True)
@@ -58,29 +58,28 @@ class _Terms:
     @cached_property
     def coefficients(self) -> Array:
         """Λᵀ (11), of shape (copies, n_out, k)."""
-        return self._expansion.backend.asarray(self.weights, "float64") @ self._expansion.inverse
+        if self._expansion.is_narrow:
+            return self._expansion.backend.asarray(self.weights, "float64") @ self._expansion.inverse
+        return self._expansion.paper_coefficients(self.weights)
 
     @cached_property
     def constant(self) -> Array:
         """What the kernel's c adds to the outputs, (copies, n_out, 1)."""
-        return self._expansion.backend.asarray(self.weights, "float64") @ self._expansion.basis_constant
+        return self._expansion.constant_of(self.coefficients)
 
 
 class _OctahedronExpansion(Expansion):
-    """The closed form, or for a few rows the dense one."""
+    """The dense form in float64 and for a few rows, and otherwise the closed one."""
 
     def __init__(self, octahedron: Octahedron, backend: Backend, dtype: str) -> None:
         n, k = octahedron.n_inputs, octahedron.n_points
         super().__init__(n, backend, dtype)
         self.width = n
         self.memo_bytes = 3 * (n + 1) * np.dtype(dtype).itemsize
-        self._octahedron = octahedron
+        self._octahedron, self.is_narrow = octahedron, n <= _MOST_NARROW_INPUTS
+        self._dense = DenseForm(n, octahedron.kernel, backend)
         self._closed = ClosedForm(n, octahedron.kernel, backend, dtype)
         self._dense_row_cost = k * (n + k + _DENSE_ELEMENT_COST)
-
-    @cached_property
-    def _dense(self) -> DenseForm:
-        return DenseForm(self._octahedron.points, self._octahedron.kernel, self.backend)
 
     @cached_property
     def inverse(self) -> Array:
@@ -88,13 +87,18 @@ class _OctahedronExpansion(Expansion):
         return self.paper_coefficients(self.backend.asarray(np.eye(self._octahedron.n_points), "float64"))
 
     @cached_property
-    def basis_constant(self) -> Array:
-        """What the kernel's c adds to Hᵀ, (k, 1)."""
-        return self._octahedron.kernel.c * self.backend.xp.sum(self.inverse, axis=1, keepdims=True)
+    def _basis_constant(self) -> Array:
+        return self.constant_of(self.inverse)
+
+    def constant_of(self, coefficients: Array) -> Array:
+        """What the kernel's c adds to the sums with these coefficients (..., k), as (..., 1)."""
+        return self._octahedron.kernel.c * self.backend.xp.sum(coefficients, axis=-1, keepdims=True)
 
     def _prefers_dense(self, x: Array) -> bool:
+        if self.dtype == "float64":
+            return True
         if x.shape[-1] is None:  # it is being traced, for any number of rows
-            return self.dtype == "float64" and self.n_inputs <= _MOST_TRACED_DENSE_INPUTS
+            return False
         rows_of_all_copies = math.prod(x.shape) // self.n_inputs
         return rows_of_all_copies < self.backend.small_work // self._dense_row_cost
 
@@ -108,8 +112,8 @@ class _OctahedronExpansion(Expansion):
     # A memo is a pair, for the closed form and for the dense one, of which one is None.
 
     def basis(self, x: Array) -> tuple[Array, Any]:
-        if self._prefers_dense(x):
-            return self._dense_sums(self.inverse, self.basis_constant, x)
+        if self.is_narrow and self._prefers_dense(x):
+            return self._dense_sums(self.inverse, self._basis_constant, x)
         basis, memo = self._closed.basis(x)
         return basis, (memo, None)
 

@@ -1,7 +1,5 @@
 """A constellation of any points."""
 
-from collections.abc import Sequence
-from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -157,13 +155,6 @@ class PointsExpansion(Expansion):
 
     def pull_back(self, terms: Terms, memo: Any, sensitivity: Array, summed: bool) -> Array:
         return self.backend.asarray(self._sums.pull_back(terms, memo, sensitivity, summed), self.dtype)
-
-    def side_by_side(self, expansions: Sequence[Any]) -> "PointsExpansion":
-        points = np.stack([expansion._constellation.points for expansion in expansions])
-        inner = "float32" if all(expansion._inner == "float32" for expansion in expansions) else "float64"
-        joined = copy(self)
-        joined._sums = KernelSums(points, self._constellation.kernel, self.backend, inner)
-        return joined
 
     def coefficients(self, weights: Array) -> Array:
         xp = self.backend.xp

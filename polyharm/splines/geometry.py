@@ -1,6 +1,7 @@
 """The map from a spline's columns to the space in which it measures distances, with learnable parts."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -67,6 +68,16 @@ class Geometry:
         """(n,), the columns along which the function changes noticeably."""
         return self.log_metric > self.log_metric.max() - 4.0
 
+    @property
+    def numbers(self) -> np.ndarray:
+        """All that can be learned, as one vector: the log metric, the bends and the shear."""
+        return np.concat([self.log_metric, self.bends, self.shear.ravel()])
+
+    def with_numbers(self, numbers: np.ndarray) -> "Geometry":
+        """The inverse of `numbers`."""
+        n = len(self.log_metric)
+        return replace(self, log_metric=numbers[:n], bends=numbers[n : 2 * n], shear=numbers[2 * n :].reshape(n, n))
+
     def zoomed(self, log_factor: float) -> "Geometry":
         """With all distances multiplied by a factor."""
         return replace(self, log_metric=self.log_metric + log_factor)
@@ -85,17 +96,33 @@ class Geometry:
         sources = np.where(self.bendable, n + np.cumsum(self.bendable) - 1, np.arange(n))
         return backend.take_columns(xp.concat([points, bent], axis=-1), sources)
 
-    def pull_back(self, points: Array, by_positions: Array, backend: Backend) -> "Geometry":
-        """A gradient (r, n) by the positions of points (r, n) -> the gradient by each field."""
-        xp, bent, chosen = backend.xp, self._bent(points, backend), np.flatnonzero(self.bendable)
-        by_matrix = backend.to_host(bent.mT @ by_positions)
-        by_bends = np.zeros_like(self.bends)
-        if len(chosen):
-            tilts, straight = backend.asarray(self.tilts[chosen], "float64"), backend.take_columns(points, chosen)
-            slopes = straight / xp.sqrt(POLE_WIDTH**2 + (1.0 + tilts * straight) ** 2)
-            by_tilts = (slopes - backend.take_columns(bent, chosen)) / tilts
-            by_bent = by_positions @ backend.asarray(self.matrix[chosen].T, "float64")
-            by_bends[chosen] = backend.to_host(xp.sum(by_bent * by_tilts, axis=0))
-            by_bends *= _MOST_TILT / np.cosh(self.bends) ** 2
-        by_log_metric = np.sum(by_matrix * self.matrix, axis=1)
-        return replace(self, log_metric=by_log_metric, bends=by_bends, shear=self.metric[:, None] * by_matrix)
+    def motions(self, points: Array, chosen: np.ndarray, backend: Backend) -> "Motions":
+        """How some of its numbers move the `points` (..., n). `chosen` is a mask of `numbers`."""
+        xp, n = backend.xp, len(self.log_metric)
+        metric, tilts, mixing = (
+            backend.asarray(array, "float64") for array in (self.metric, self.tilts, np.eye(n) + self.shear)
+        )
+        bent = self._bent(points, backend)
+        by_tilts = (points / xp.sqrt(POLE_WIDTH**2 + (1.0 + tilts * points) ** 2) - bent) / tilts
+        by_bends = by_tilts * backend.asarray(_MOST_TILT / np.cosh(self.bends) ** 2, "float64")
+        positions = (bent * metric) @ mixing
+        # A column's metric and bend move points along its row of `mixing`, and a shear moves them along an axis.
+        places = xp.concat([positions @ mixing.mT, positions], axis=-1)
+        speeds = xp.concat([bent * metric, by_bends * metric], axis=-1)
+        own, (sources, targets) = np.arange(n), np.divmod(np.arange(n * n), n)
+        return Motions(
+            backend.take_columns(places, np.r_[own, own, n + targets][chosen]),
+            backend.take_columns(speeds, np.r_[own, n + own, sources][chosen]),
+        )
+
+
+class Motions(NamedTuple):
+    """Each of p numbers moves all points in one direction. So it changes a squared distance by 2 Δplace Δspeed.
+
+    Attributes:
+        places: (..., p), where each point lies along that direction.
+        speeds: (..., p), how fast it moves.
+    """
+
+    places: Array
+    speeds: Array

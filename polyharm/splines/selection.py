@@ -19,7 +19,7 @@ from .tuning import Free, Observations, Setting, tune
 SEARCHED_KERNELS = tuple(KERNELS[name] for name in ("matern32", "matern52", "matern72", "gaussian"))
 ROUGH_KERNEL, _USUAL_KERNEL = SEARCHED_KERNELS[:2]
 _FEWEST_POINTS, _FIRST_POINTS, _SECOND_POINTS = 100, 350, 900
-_FIRST_EVALUATIONS, _SECOND_EVALUATIONS, _QUICK_EVALUATIONS = 50, 12, 20
+_FIRST_EVALUATIONS, _SECOND_EVALUATIONS, _QUICK_EVALUATIONS = 30, 5, 9
 # With more columns than this for each point, the idle ones hide the way from equal lengths to the right ones.
 _WIDE = 0.2
 _FIRST_SMOOTHING, _SMOOTHING_STEP = 5e-3, 4.0

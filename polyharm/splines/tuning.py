@@ -1,24 +1,25 @@
 """Tunes one kernel's geometry and smoothing, by the restricted likelihood and weak priors."""
 
 import math
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 from ..backends import Array, Backend
 from .basis import Basis
 from .geometry import Geometry
 from .kernels import RadialKernel
 from .likelihood import Likelihood
+from .newton import Evaluated, descend
 
 # The priors, as weights on squares that are added to the deviance. They matter only on few points.
 _UNEQUAL_METRIC, _LARGE_METRIC, _BEND, _SHEAR = 0.2, 0.1, 4.0, 30.0
-_LOG_METRIC_BOUNDS, _BEND_BOUNDS, _SHEAR_BOUNDS, _LOG_SMOOTHING_BOUNDS = (-10, 9), (-3, 3), (-3, 3), (-34, 6)
+# For a log metric, a bend, a shear and the log smoothing.
+_BOUNDS, _STRIDES = np.array([(-10, 9), (-3, 3), (-3, 3), (-34, 6)]), np.array([1.0, 1.0, 1.0, 5.0])
 # A gain in the deviance for each point that is not worth another iteration.
-_TOLERANCE = 1e-4
+_TOLERANCE = 2e-3
 
 
 class Observations(NamedTuple):
@@ -91,8 +92,8 @@ class Free(NamedTuple):
     sheared: np.ndarray | None = None
 
 
-def _prior(setting: Setting) -> tuple[float, Geometry]:
-    """The priors' cost, and its gradient by the geometry."""
+def _prior(setting: Setting) -> tuple[float, np.ndarray]:
+    """The priors' cost, and its gradient by the geometry's numbers."""
     geometry = setting.geometry
     unequal = geometry.log_metric - geometry.log_metric.mean()
     unusual = geometry.bends - geometry.usual_bends
@@ -102,13 +103,17 @@ def _prior(setting: Setting) -> tuple[float, Geometry]:
     if setting.kernel.least_degree < 0:  # a polyharmonic kernel has no scale
         cost += _LARGE_METRIC * np.sum(np.log1p(geometry.metric**2) ** 2)
         by_log_metric += 4 * _LARGE_METRIC * np.log1p(geometry.metric**2) / (1 + geometry.metric**-2)
-    return float(cost), replace(
-        geometry, log_metric=by_log_metric, bends=2 * _BEND * unusual, shear=2 * _SHEAR * geometry.shear
-    )
+    return float(cost), np.concat([by_log_metric, 2 * _BEND * unusual, 2 * _SHEAR * geometry.shear.ravel()])
 
 
 class _Parameters:
-    """The free numbers of a setting as one vector: log metric, bends, shear, log smoothing."""
+    """The free numbers of a setting as one vector: those of its geometry, and the smoothing's logarithm.
+
+    Attributes:
+        start: Their values in the first setting.
+        bounds: (p, 2), their least and greatest values.
+        strides: (p,), how far each may move in the first step.
+    """
 
     def __init__(self, start: Setting, free: Free) -> None:
         self._start, n = start, len(start.geometry.log_metric)
@@ -116,55 +121,41 @@ class _Parameters:
         pairs = np.outer(sheared, sheared) & ~np.eye(n, dtype=bool)
         smoothing = free.smoothing and start.smoothing > 0
         self._free = np.r_[np.full(n, free.metric), start.geometry.bendable & free.metric, pairs.ravel(), smoothing]
-        self._all = self._flat(start.geometry, math.log(start.smoothing or 1.0))
-        bounds = [_LOG_METRIC_BOUNDS, _BEND_BOUNDS, _SHEAR_BOUNDS, _LOG_SMOOTHING_BOUNDS]
-        self.bounds = np.repeat(bounds, [n, n, n * n, 1], axis=0)[self._free]
-        self.start = self._all[self._free]
-
-    @staticmethod
-    def _flat(geometry: Geometry, last: float) -> np.ndarray:
-        return np.r_[geometry.log_metric, geometry.bends, geometry.shear.ravel(), last]
+        self._all = np.r_[start.geometry.numbers, math.log(start.smoothing or 1.0)]
+        kinds = np.repeat(np.arange(4), [n, n, n * n, 1])[self._free]
+        self.start, self.bounds, self.strides = self._all[self._free], _BOUNDS[kinds], _STRIDES[kinds]
+        is_metric = kinds == 0
+        self._prior_curvature = 2 * np.diag(np.array([_UNEQUAL_METRIC, _BEND, _SHEAR, 0])[kinds])
+        self._prior_curvature -= 2 * _UNEQUAL_METRIC / n * np.outer(is_metric, is_metric)
 
     def setting(self, vector: np.ndarray) -> Setting:
-        numbers, old = self._all.copy(), self._start.geometry
+        numbers = self._all.copy()
         numbers[self._free] = vector
-        n = len(old.log_metric)
-        geometry = replace(
-            old, log_metric=numbers[:n], bends=numbers[n : 2 * n], shear=numbers[2 * n : -1].reshape(n, n)
-        )
         smoothing = math.exp(numbers[-1]) if self._free[-1] else self._start.smoothing
-        return replace(self._start, geometry=geometry, smoothing=smoothing)
+        return replace(self._start, geometry=self._start.geometry.with_numbers(numbers[:-1]), smoothing=smoothing)
 
-    def gradient(self, by_geometry: Geometry, by_log_smoothing: float) -> np.ndarray:
-        return self._flat(by_geometry, by_log_smoothing)[self._free]
-
-
-class _Spent(Exception):
-    """The evaluations are used up. SciPy would finish its line search first."""
+    def derivatives(
+        self, setting: Setting, likelihood: Likelihood, data: Observations
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The cost's gradient and curvature."""
+        gradient, curvature = likelihood.derivatives(
+            setting.geometry.motions(data.points, self._free[:-1], data.backend)
+        )
+        count = len(self.start)  # without the smoothing, if that is fixed
+        by_prior = np.append(_prior(setting)[1], 0.0)[self._free]
+        return gradient[:count] + by_prior, curvature[:count, :count] + self._prior_curvature
 
 
 def tune(data: Observations, start: Setting, free: Free, evaluations: int) -> Setting:
-    """The best setting that L-BFGS finds from `start`, with its cost on `data`."""
-    parameters, backend, xp = _Parameters(start, free), data.backend, data.backend.xp
-    n_points, n_columns = data.points.shape[0] * data.size, data.points.shape[2]
-    tried: list[Setting] = []
+    """The best setting that so many `evaluations` of the likelihood find from `start`, with its cost on `data`."""
+    parameters = _Parameters(start, free)
 
-    def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
+    def evaluate(vector: np.ndarray) -> Evaluated:
         setting = parameters.setting(vector)
-        likelihood, (prior, by_prior) = setting.likelihood(data), _prior(setting)
-        tried.append(replace(setting, cost=likelihood.deviance + prior))
-        if len(tried) >= evaluations:
-            raise _Spent
-        if not math.isfinite(likelihood.deviance):
-            return 1e3, np.zeros_like(vector)  # the line search backs off
-        points, by_points = (xp.reshape(array, (-1, n_columns)) for array in (data.points, likelihood.by_points()))
-        by_geometry = setting.geometry.pull_back(points, by_points, backend)
-        gradient = parameters.gradient(by_geometry, likelihood.by_log_smoothing()) + parameters.gradient(by_prior, 0.0)
-        return tried[-1].cost / n_points, gradient / n_points
+        likelihood = setting.likelihood(data)
+        cost = likelihood.deviance + _prior(setting)[0]
+        return Evaluated(vector, cost, partial(parameters.derivatives, setting, likelihood, data))
 
-    if not len(parameters.start):
-        return start.judged(data)
-    with suppress(_Spent):
-        options = {"ftol": _TOLERANCE, "maxcor": 20}
-        minimize(objective, parameters.start, jac=True, method="L-BFGS-B", bounds=parameters.bounds, options=options)
-    return min(tried, key=lambda setting: setting.cost)
+    tolerance = _TOLERANCE * data.points.shape[0] * data.size
+    best = descend(evaluate, parameters.start, parameters.bounds, parameters.strides, evaluations, tolerance)
+    return replace(parameters.setting(best.vector), cost=best.cost)

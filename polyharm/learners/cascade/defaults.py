@@ -22,8 +22,8 @@ PROJECTED_WIDTH, LEADING_AXES = 160, 56
 #: smoother cascade.
 ROW_NORM, SIGMA2 = 0.7, 0.05
 PROJECTED_ROW_NORM, PROJECTED_SIGMA2 = 1.1, 0.15
-#: Members take these norms in turn, so that their errors differ more.
-MEMBER_ROW_NORMS = (0.6, 1.1)
+#: Members start with these factors on their hidden outputs in turn, so that their errors differ more.
+MEMBER_ROW_NORM, MEMBER_GAINS = 0.8, (0.75, 1.375)
 #: The relative α until a pilot has measured the noise.
 FIRST_RATIO = 0.12
 #: A batch's own noise is far above this residual.
@@ -203,7 +203,7 @@ class _Haste(NamedTuple):
     min_gain: float
 
 
-_THOROUGH, _HASTY = _Haste(24, 3, 0.6, 0.002), _Haste(16, 2, 0.5, 0.005)
+_THOROUGH, _HASTY = _Haste(24, 3, 0.6, 0.002), _Haste(12, 2, 0.35, 0.015)
 
 
 def stopping(steps_in_epoch: int, batch_size: int, config: Config) -> EarlyStopping:

@@ -86,8 +86,12 @@ class Member:
         steps = defaults.pilot_steps(self._n_rows, result.latest.copies, settings.batch_size, config.effort)
         return stages._train(scaling, result, start.ratio, settings, epochs=settings.max_epochs, steps=steps)
 
+    def with_points(self, start: Start) -> Start:
+        """The start with its first constellation, for several members to share."""
+        return self._placed(start, self._settings(start.scaling).n_points, np.random.default_rng(self.task.config.seed))
+
     def final(self, start: Start) -> Trained:
-        """Place a cascade's points, and train it."""
+        """Place a cascade's points if the start has none, and train it."""
         scaling, result = self._untrained(start, self._settings(start.scaling))
         return self.with_loss(start.loss).onwards(scaling, result, start.ratio)
 
@@ -117,23 +121,31 @@ class Member:
             config = replace(config, max_epochs=1, n_points=config.n_points or 0)
         return defaults.settle(config, self._shape(scaling))
 
-    def _untrained(self, start: Start, settings: defaults.Settings) -> tuple[Scaling, Result]:
-        """The scaling brought to the right norm, and a run that has taken no step."""
+    def _placed(self, start: Start, n_points: int, generator: np.random.Generator) -> Start:
         config, backend, scaling = self.task.config, self.task.backend, start.scaling
-        scales, generator = config.scaling != "none", np.random.default_rng([config.seed, settings.n_points])
+        scales = config.scaling != "none"
         rows = fit_scaling.scaled(scaling, backend, self.sample.rows, config.dtype)
         if scales:
             factor = fit_scaling.unit_factor(backend, rows, start.norm)
             scaling, rows = scaling.mixed(factor), rows * factor
         first: Constellation = Octahedron(scaling.n_outputs)
-        if settings.n_points:
+        if n_points:
             sigma2 = defaults.PROJECTED_SIGMA2 if scaling.projects else defaults.SIGMA2
-            points = points_from(backend, rows, settings.n_points, sigma2, generator, confine=scales)
+            points = points_from(backend, rows, n_points, sigma2, generator, confine=scales)
             first = points if scaling.projects else Joined(points)
         scaling, first = self.training.agreed((scaling, first))
+        return start._replace(scaling=scaling, first=first)
+
+    def _untrained(self, start: Start, settings: defaults.Settings) -> tuple[Scaling, Result]:
+        """The scaling brought to the right norm, and a run that has taken no step."""
+        config, backend = self.task.config, self.task.backend
+        generator = np.random.default_rng([config.seed, settings.n_points])
+        if start.first is None:
+            start = self._placed(start, settings.n_points, generator)
+        assert start.first is not None
         widths = [*settings.hidden_widths, self.task.n_outputs]
-        cascade = starting_cascade(first, widths, settings.outputs, generator, config.dtype, backend)
-        return scaling, Result(cascade, State(seed=config.seed))
+        cascade = starting_cascade(start.first, widths, settings.outputs, generator, config.dtype, backend, start.gain)
+        return start.scaling, Result(cascade, State(seed=config.seed))
 
     def _optimizer(self, ratio: float, settings: defaults.Settings) -> Optimizer:
         config, loss = self.task.config, self.task.targets.loss

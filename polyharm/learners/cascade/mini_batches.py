@@ -179,12 +179,18 @@ def _starts(members: list[Member], folds: Folds) -> list[Start]:
     first = explore(members[0], folds.only(0))
     if first.scaling.projects:  # then there were no pilots
         return [first, *(member.first_guess() for member in members[1:])]
-    n_rows, n_columns = folds.data.total_rows(), folds.data.X.shape[1]
-    starts = [first] * len(members)
-    if n_rows <= max(_FEW_ROWS, _ROWS_PER_COLUMN * n_columns):
-        for fold in range(1, len(members)):
-            own = members[fold].with_loss(first.loss)
-            starts[fold] = explore(replace(own, task=own.task.with_config(loss=first.loss)), folds.only(fold))
-    if len(starts) == 1:
-        return starts
-    return [start._replace(norm=norm) for start, norm in zip(starts, cycle(defaults.MEMBER_ROW_NORMS))]
+    if len(members) == 1:
+        return [first]
+    first = first._replace(norm=defaults.MEMBER_ROW_NORM)
+    if folds.data.total_rows() > max(_FEW_ROWS, _ROWS_PER_COLUMN * folds.data.X.shape[1]):
+        starts = [members[0].with_points(first)] * len(members)  # so that predictions work out their kernels once
+    else:
+        starts = [first, *(_own_start(member, first, folds) for member in members[1:])]
+    return [start._replace(gain=gain) for start, gain in zip(starts, cycle(defaults.MEMBER_GAINS))]
+
+
+def _own_start(member: Member, first: Start, folds: Folds) -> Start:
+    """What a member's own pilots choose, under the first member's loss."""
+    member = member.with_loss(first.loss)
+    member = replace(member, task=member.task.with_config(loss=first.loss))
+    return explore(member, folds.only(member.fold))._replace(norm=first.norm)

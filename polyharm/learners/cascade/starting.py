@@ -30,8 +30,9 @@ def starting_cascade(
     generator: np.random.Generator,
     dtype: str,
     backend: Backend,
+    gain: float,
 ) -> Cascade:
-    """The first package starts as a random linear map that keeps lengths, and the rest as in the paper.
+    """The first package starts as a random linear map that multiplies lengths by `gain`, and the rest as in the paper.
 
     Args:
         widths: The hidden widths, then the number of outputs.
@@ -42,7 +43,7 @@ def starting_cascade(
         return Cascade([Package(first, values, dtype=dtype, backend=backend)])
     n, width = first.n_inputs, widths[0]
     tall = np.linalg.qr(generator.standard_normal((copies, max(n, width), min(n, width)))).Q
-    linear = tall * (n / width) ** 0.5 if n >= width else tall.mT
+    linear = gain * (tall * (n / width) ** 0.5 if n >= width else tall.mT)
     if isinstance(first, Octahedron | Joined):
         # C is rows of ±I, too many to write out for wide inputs. Joined points start with no detail.
         values = np.zeros((copies, first.n_points, width))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ...errors import TrainingInterrupted
 from ...features.scaling import Scaling
 from ...model import Joined, Points
+from ...model.constellation import Constellation
 from ...terms.terms import CascadeTerm
 from ...training import Result
 from ...training.losses import Loss, as_loss
@@ -22,12 +23,16 @@ class Start(NamedTuple):
         loss: What to minimise.
         ratio: The relative α.
         norm: The root-mean-square norm that the scaled rows are brought to.
+        gain: How much the first package stretches them at the start.
+        first: The first constellation, if it has been placed. The scaling then gives that norm already.
     """
 
     scaling: Scaling
     loss: Loss
     ratio: float
     norm: float
+    gain: float = 1.0
+    first: Constellation | None = None
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from ..unit_columns import UnitColumns
 from .trend import fit_trend
 
 # With fewer points than this for each learned number, a setting has partly memorised them.
-_POINTS_PER_NUMBER, _MOST_RETUNED_POINTS, _RETUNING_EVALUATIONS = 20, 900, 15
+_POINTS_PER_NUMBER, _MOST_RETUNED_POINTS, _RETUNING_EVALUATIONS = 20, 900, 5
 # With more numbers or columns than this for each point, a setting can take noise for a function.
 _MOST_NUMBERS_PER_POINT, _MOST_COLUMNS_PER_POINT = 0.6, 0.45
 # A trend makes extrapolation better, so it stays unless it raises the held-out error by more than this factor.

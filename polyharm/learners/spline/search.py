@@ -18,7 +18,7 @@ from .kriging import Kriging, observations
 
 # Rows are wild if the others are predicted this many times better without them. A real peak gains less.
 _GAIN_WITHOUT_WILD_ROWS = 4.0
-_HINTED_EVALUATIONS = 15
+_HINTED_EVALUATIONS = 6
 # With more columns than this, a spline that weighs them all alike is no reference for one that has found which matter.
 _MOST_COLUMNS_PER_POINT = 0.2
 
