@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.control import cleanup
 
 import polyharm as ph
+from polyharm.model.octahedron import _OctahedronExpansion
 
 PATHS = ["closed form", "dense form"]
 seeds = st.integers(0, 2**32 - 1)
@@ -26,9 +27,9 @@ def read_only(array):
     return array
 
 
-def octahedron_path(backend, path):
-    """A context in which the octahedron takes one of its `PATHS`, whatever the number of rows."""
-    return mock.patch.object(ph.get_backend(backend), "small_work", {"closed form": 0, "dense form": 2**62}[path])
+def octahedron_path(path):
+    """A context in which the octahedron takes one of its `PATHS`, whatever the dtype and the number of rows."""
+    return mock.patch.object(_OctahedronExpansion, "_prefers_dense", return_value=path == "dense form")
 
 
 def _constellation(draw, rng, n_inputs, kernel):
@@ -47,7 +48,7 @@ def cases(draw, backend="numpy", dtype=dtypes, outputs=("independent", "shared")
 
     Until the example ends, the backend's octahedra take a path that is drawn too.
     """
-    path = octahedron_path(backend, draw(st.sampled_from(PATHS)))
+    path = octahedron_path(draw(st.sampled_from(PATHS)))
     path.start()
     cleanup(path.stop)
 

@@ -73,7 +73,7 @@ def kernel_matrix(constellation):
 def test_the_properties_can_reach_each_path_of_the_octahedron(backend, path):
     package = ph.Package(ph.Octahedron(2), np.ones((5, 1)), backend=backend)
     with (
-        octahedron_path(backend, path),
+        octahedron_path(path),
         mock.patch.object(ClosedForm, "basis", autospec=True, side_effect=ClosedForm.basis) as closed_form,
     ):
         package(np.ones((3, 2)))

@@ -1,5 +1,6 @@
 """A predictor's outputs and derivatives, for every kind of term and output map."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -72,15 +73,15 @@ def test_every_derivative_refuses_a_row_that_is_not_finite(kind, bad, rng):
 
 @pytest.mark.parametrize("first", [ph.Joined, ph.Points, ph.Octahedron])
 @pytest.mark.parametrize("outputs", ["independent", "shared"])
-def test_members_of_one_shape_give_their_sum_as_one_batch(backend, first, outputs, rng):
+def test_members_with_the_same_points_give_their_sum_as_one_batch(backend, first, outputs, rng):
     scaling, rows = models.scaling(rng, 4), rng.random((7, 4))
-    members = [
-        CascadeTerm(own, models.cascade(rng, 6, outputs, "float32", first), rng.random((2, 3))).to(backend)
-        for own in (scaling, scaling.mixed(0.7), scaling.mixed(1.5), scaling.mixed(rng.random(6)))
-    ]
+    one, other = (models.cascade(rng, 6, outputs, "float32", first) for _ in range(2))
+    twin = pickle.loads(pickle.dumps(one.with_values([values * rng.random(values.shape) for values in one.values])))
+    pairs = (scaling, one), (scaling, twin), (scaling, other), (scaling.mixed(0.7), one)
+    members = [CascadeTerm(*pair, rng.random((2, 3))).to(backend) for pair in pairs]
     with backend.scope():
         summands = stacked(members)
-        assert len(summands) == 2  # the last one's inputs are no multiple of the others'
+        assert len(summands) == (2 if first is ph.Octahedron else 3)  # other points or other inputs keep one apart
         for dtype, tolerance in [("float32", 1e-4), ("float64", 1e-10)]:
             assert_close(summed(summands, rows, dtype), summed(members, rows, dtype), tolerance)
 

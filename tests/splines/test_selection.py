@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 
 import polyharm as ph
 from polyharm.splines import KERNELS
 from polyharm.splines.geometry import Geometry
 from polyharm.splines.selection import best_setting, first_setting
-from polyharm.splines.tuning import Observations, Setting
+from polyharm.splines.tuning import Free, Observations, Setting, tune
 
 from .cases import waves
 
@@ -35,21 +37,32 @@ def test_the_gradient_matches_differences(kernel, backend, rng):
     def slope(changed):
         return (changed(1e-5).likelihood(data).deviance - changed(-1e-5).likelihood(data).deviance) / 2e-5
 
+    def moved(step, direction):
+        numbers = geometry.numbers + step * direction[:-1]
+        return replace(
+            setting, geometry=geometry.with_numbers(numbers), smoothing=0.01 * math.exp(step * direction[-1])
+        )
+
+    is_free = np.r_[np.ones(3), bendable, off_diagonal.ravel(), 1] > 0
     with backend.scope():
-        likelihood = setting.likelihood(data)
-        flat = (backend.xp.reshape(array, (-1, 3)) for array in (data.points, likelihood.by_points()))
-        gradient = geometry.pull_back(*flat, backend)
-        directions = {"log_metric": rng.random(3), "bends": rng.random(3), "shear": rng.random((3, 3)) * off_diagonal}
-        for name, direction in directions.items():
+        gradient, _ = setting.likelihood(data).derivatives(geometry.motions(data.points, is_free[:-1], backend))
+        expected = [slope(partial(moved, direction=direction)) for direction in np.eye(len(is_free))[is_free]]
+    np.testing.assert_allclose(gradient, expected, rtol=1e-4, atol=1e-4)
 
-            def moved(step, name=name, direction=direction):
-                return replace(
-                    setting, geometry=replace(geometry, **{name: getattr(geometry, name) + step * direction})
-                )
 
-            assert np.sum(getattr(gradient, name) * direction) == pytest.approx(slope(moved), rel=1e-4, abs=1e-4)
-        expected = slope(lambda step: replace(setting, smoothing=0.01 * math.exp(step)))
-        assert likelihood.by_log_smoothing() == pytest.approx(expected, rel=1e-4)
+def test_tuning_takes_few_steps_to_the_likeliest_setting(rng):
+    points = rng.uniform(-1, 1, (1, 120, 3))
+    values = np.sin(3 * points[..., :1]) * points[..., 1:2] + 0.01 * rng.standard_normal((1, 120, 1))
+    data = observations(points, values, ph.get_backend("numpy"))
+    start = Setting(KERNELS["matern52"], 0, Geometry.plain(3, np.ones(3, dtype=bool)), 5e-3)
+
+    def cost(vector):
+        geometry = replace(start.geometry, log_metric=vector[:3], bends=vector[3:6])
+        return replace(start, geometry=geometry, smoothing=math.exp(vector[6])).judged(data).cost
+
+    tuned = tune(data, start, Free(), evaluations=12)
+    polished = minimize(cost, np.r_[tuned.geometry.numbers[:6], math.log(tuned.smoothing)], method="Powell", tol=1e-4)
+    assert start.judged(data).cost - 100 > tuned.cost == pytest.approx(polished.fun, abs=1.0)
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])

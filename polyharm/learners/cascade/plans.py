@@ -10,7 +10,8 @@ _FEW_EQUATIONS = 700
 _FIRST_EQUATIONS = 2500
 _MANY_EQUATIONS = 8000
 # Multiplications that the cascades may spend on a few thousand equations. It grows with their root.
-_WORK = 4.8e11
+# Few rows get a share of it, since they can teach little however many outputs they have.
+_WORK, _ROWS_FOR_ALL_WORK = 4.8e11, 750
 _MEMBERS = 4
 _FEWEST_STEPS, _MOST_STEPS = 8, 250
 # Each trial's share of the steps, and the share of its error that the rest may reach.
@@ -58,6 +59,7 @@ def plan_for(n_rows: int, n_inputs: int, n_outputs: int, slopes_per_row: float, 
     members = turns * max(1, round(wanted / turns))
     work = _WORK * effort * max(1.0, n_rows * per_row / _FIRST_EQUATIONS) ** 0.5 / max(members, 2)
     work *= min(n_outputs, 2)  # shared outputs save the work of a cascade for each
+    work *= min(1.0, n_rows * (1 + slopes_per_row) / _ROWS_FOR_ALL_WORK)
     stages: list[tuple[int, int]] = []
     for rows in sizes:
         equations = rows * per_row
