@@ -133,7 +133,7 @@ def combine_simulators(model, runs, times, new_runs, new_times):
 def add_runs(time_model, runs, times, ax):
     """Make eight more runs where they teach the most, and learn from all."""
     picks = ph.suggest(time_model, 8, BOUNDS, random_state=0)
-    time_model.set_params(warm_start=True).fit(np.r_[runs, picks], np.r_[times, simulate(picks)[0]])
+    time_model.fit(np.r_[runs, picks], np.r_[times, simulate(picks)[0]])
     failed = np.isnan(times)
     ax.plot(*runs[~failed][:, [0, 2]].T, ".", color="gray", label="run")
     ax.plot(*runs[failed][:, [0, 2]].T, "C3x", label="failed")

@@ -2,8 +2,6 @@
 
 import os
 import signal
-import sys
-from pathlib import Path
 
 import numpy as np
 
@@ -48,7 +46,8 @@ def iterations(X, T, processes=ALONE):
     return optimizer.advance(cascade, batch, ph.training.State())[1].solver.iterations
 
 
-def main(job, folder):
+def main(job, folder, environment):
+    os.environ.update(environment)
     processes = ph.distributed.Processes(timeout=60)
     edges = {2: [0, 130, 600], 3: [0, 70, 220, 600]}[processes.size]
     mine = slice(edges[processes.rank], edges[processes.rank + 1])
@@ -91,7 +90,3 @@ def main(job, folder):
         )
         if processes.rank == 0:
             ph.save(result.cascade, folder / name)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))

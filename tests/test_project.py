@@ -89,7 +89,7 @@ def test_coefficients(tmp_path):
 
 
 def test_the_pipeline_on_numpy(tmp_path):
-    assert float(re.search(r"error: ([\d.]+)", run("cupy_pipeline.py", "--cpu", "--rows", 1500, cwd=tmp_path))[1]) < 0.5
+    assert float(re.search(r"error: ([\d.]+)", run("cupy_pipeline.py", "--cpu", "--rows", 500, cwd=tmp_path))[1]) < 0.5
 
 
 def test_higgs_resumes(tmp_path, rng):

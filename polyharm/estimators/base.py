@@ -110,16 +110,16 @@ class CascadeEstimator(FittedModel, ABC):
         earlier = vars(self).get("fit_") if self.warm_start else None
         with self._backend_for(X, earlier).scope(own_threads=True):
             read = partial(self._task, X, y, sample_weight, processes=processes, incremental=False, groups=groups)
-            task, hints = read(earlier), ()
-            # A blend is fitted anew when it is given its rows again, with more or not. What it learned is the start.
+            task = read(earlier)
+            # A blend is fitted anew when it is given its rows again, with more or not.
             if earlier and earlier.progress and _is_blend(earlier, task) and has_earlier_rows(task, earlier):
-                task, hints, earlier = read(None), earlier.progress.hints, None
+                task, earlier = read(None), None
             task = frozen(task, earlier, partial(self._validation_rows, validation), gradients)
             try:
                 if earlier:
                     fit = fit_further(task, earlier)
                 else:
-                    fit = fit_one_cascade(task) if task.config.wants_plain_cascade else fit_by_selection(task, hints)
+                    fit = fit_one_cascade(task) if task.config.wants_plain_cascade else fit_by_selection(task)
             except FitInterrupted as interruption:
                 self.fit_ = _finished(interruption.fit, task, earlier)
                 raise

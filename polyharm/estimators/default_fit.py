@@ -1,8 +1,6 @@
 """The fit when no parameter describes a cascade."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from ..learners.task import Task, launches_dominate
 from ..selection.folds import folds_for
@@ -17,22 +15,22 @@ from .one_cascade import fit_one_cascade
 _MOST_HOST_ROWS, _MOST_HOST_NUMBERS = 3000, 2**19
 
 
-def fit_by_selection(task: Task, hints: Sequence[dict[str, Any]] = ()) -> Fit:
+def fit_by_selection(task: Task) -> Fit:
     """The calibrated blend of the candidates that pay on held-out rows."""
     n_rows, n_columns = task.data.total_rows(), task.data.X.shape[1]
     is_small = n_rows <= _MOST_HOST_ROWS and n_rows * n_columns <= _MOST_HOST_NUMBERS
     if not is_small or not launches_dominate(task.backend):
-        return _selected(task, hints)
+        return _selected(task)
     on_host = task.on_host()
     try:
         with on_host.backend.scope(own_threads=True):
-            fit = _selected(on_host, hints)
+            fit = _selected(on_host)
     except FitInterrupted as interruption:
         raise FitInterrupted(interruption.result, interruption.fit.to(task.backend)) from None
     return fit.to(task.backend)
 
 
-def _selected(task: Task, hints: Sequence[dict[str, Any]]) -> Fit:
+def _selected(task: Task) -> Fit:
     folds, obstacle = folds_for(task), obstacle_to_whole_batches(task)
     if not folds.n_held:
         obstacle = "without rows to validate on: give more different rows"
@@ -44,12 +42,10 @@ def _selected(task: Task, hints: Sequence[dict[str, Any]]) -> Fit:
         # Later calls have the targets themselves, so they can't train a cascade of their components.
         return replace(fit, progress=replace(fit.progress, trains_last_term=task.targets.output_map.basis is None))
 
-    model, folds, interruption = select(lineup(task), task, folds, hints)
+    model, folds, interruption = select(lineup(task), task, folds)
     if task.targets.classes is not None:
         task = task.with_loss(CrossEntropy())  # candidates give logits
     fit = concluded(task, folds, model)
-    if model.findings is not None and fit.progress is not None:
-        fit = replace(fit, progress=replace(fit.progress, hints=model.findings.hints))
     if interruption is not None:
         raise FitInterrupted(getattr(interruption, "result", None), fit)
     return fit

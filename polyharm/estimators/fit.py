@@ -1,6 +1,5 @@
 """The whole outcome of a fit: its predictor, what it chose, and what it can go on from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,7 +28,6 @@ class Progress:
         fits: How many calls of `fit` the model has had.
         wishes: The parameters that the user gave for the last term's shape. None if they are not known.
         stream: What `partial_fit` remembers, if the last call was one.
-        hints: What the splines' searches found, for a warm start to begin from.
     """
 
     trains_last_term: bool
@@ -40,7 +38,6 @@ class Progress:
     fits: int
     wishes: dict[str, Any] | None = None
     stream: Stream | None = None
-    hints: Sequence[dict[str, Any]] = ()
 
     @classmethod
     def at_start(cls, split_seed: int, labelled: bool) -> "Progress":

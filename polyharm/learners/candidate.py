@@ -22,7 +22,6 @@ class Findings(NamedTuple):
         posteriors: Gives the sources of a deviation.
         straightened: Maps of single columns, in which the targets look simplest.
         memo: What the same learner needs to fit again on top of another model.
-        hints: Plain values, with which it can start sooner on more rows.
     """
 
     noise: np.ndarray
@@ -31,7 +30,6 @@ class Findings(NamedTuple):
     posteriors: Callable[[], list[Posterior]]
     straightened: Sequence[Scaling]
     memo: Any
-    hints: list[dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)

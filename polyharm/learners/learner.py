@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,6 @@ class Brief:
         errors: Those of each candidate so far, by its name.
         leader: The best candidate so far.
         findings: Those of the best candidate that has any.
-        hints: What `Findings.hints` was in an earlier fit to some of these rows.
         base: If there is one, the learner fits what this candidate leaves.
     """
 
@@ -37,7 +36,6 @@ class Brief:
     errors: dict[str, np.ndarray] = field(default_factory=dict)
     leader: Candidate | None = None
     findings: Findings | None = None
-    hints: Sequence[dict[str, Any]] = ()
     base: Candidate | None = None
 
     @property

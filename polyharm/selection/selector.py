@@ -38,9 +38,9 @@ class Selection(NamedTuple):
     interruption: KeyboardInterrupt | None = None
 
 
-def select(learners: Sequence[Learner], task: Task, folds: Folds, hints: Sequence[dict[str, Any]] = ()) -> Selection:
+def select(learners: Sequence[Learner], task: Task, folds: Folds) -> Selection:
     """Run the most promising stage until none promises a gain, and blend the candidates."""
-    selector = _Selector(Brief(task, folds, TrainingSets(task, folds), hints=hints))
+    selector = _Selector(Brief(task, folds, TrainingSets(task, folds)))
     try:
         selector.run(list(learners))
     except KeyboardInterrupt as interruption:

@@ -68,6 +68,10 @@ class Geometry:
         """(n,), the columns along which the function changes noticeably."""
         return self.log_metric > self.log_metric.max() - 4.0
 
+    def strongest(self, count: int) -> np.ndarray:
+        """(n,), at most so many columns, along which the function changes fastest."""
+        return np.argsort(np.argsort(-self.log_metric)) < count
+
     @property
     def numbers(self) -> np.ndarray:
         """All that can be learned, as one vector: the log metric, the bends and the shear."""

@@ -1,15 +1,18 @@
 """Newton's method within a trust region and bounds, for a cost that has an estimate of its curvature."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 # A step that gains less than the first share of what it promised was too long. Above the second, it was too short.
 _POOR, _GOOD = 0.25, 0.75
 _MOST_REACH = 2.0
-_DAMPINGS = 2.0 ** np.arange(-10, 30, 0.5)
+_DAMPINGS = [2.0**power for power in range(-8, 23)]
 
 
 class Evaluated(NamedTuple):
@@ -58,7 +61,12 @@ def descend(
 
 def _step_within(gradient: np.ndarray, curvature: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """Newton's step, with the least damping that moves no number by more than its limit."""
-    eigenvalues, axes = np.linalg.eigh(limits[:, None] * curvature * limits)
-    steps = axes @ ((axes.T @ (-limits * gradient))[:, None] / (np.abs(eigenvalues)[:, None] + _DAMPINGS))
-    fits = np.abs(steps).max(axis=0) <= 1
-    return limits * steps[:, np.argmax(fits)] if fits.any() else np.zeros_like(limits)
+    curvature, identity = limits[:, None] * curvature * limits, np.eye(len(limits))
+
+    @cache
+    def step_with(damping: float) -> np.ndarray:
+        _, step, failure = lapack.dposv(curvature + damping * identity, -limits * gradient)
+        return np.full_like(step, np.inf) if failure else step  # rounding can leave the curvature indefinite
+
+    place = bisect_left(_DAMPINGS, True, key=lambda damping: np.abs(step_with(damping)).max() <= 1)
+    return limits * (step_with(_DAMPINGS[place]) if place < len(_DAMPINGS) else 0.0)

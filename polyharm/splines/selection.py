@@ -117,8 +117,7 @@ def _sheared(setting: Setting, few: Observations, more: Observations) -> Setting
     n_pairs = n_sheared * (n_sheared - 1) // 2
     if n_pairs == 0 or few.size < 3 * n_pairs:
         return setting
-    strongest = np.isin(np.arange(len(geometry.log_metric)), np.argsort(-geometry.log_metric)[:n_sheared])
-    free = Free(sheared=strongest)
+    free = Free(sheared=geometry.strongest(n_sheared))
     sheared = tune(few, setting, free, _FIRST_EVALUATIONS)
     if more.size > few.size:
         if sheared.cost + n_pairs > setting.judged(few).cost:  # chance alone gains that much

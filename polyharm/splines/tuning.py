@@ -20,6 +20,8 @@ _UNEQUAL_METRIC, _LARGE_METRIC, _BEND, _SHEAR = 0.2, 0.1, 4.0, 30.0
 _BOUNDS, _STRIDES = np.array([(-10, 9), (-3, 3), (-3, 3), (-34, 6)]), np.array([1.0, 1.0, 1.0, 5.0])
 # A gain in the deviance for each point that is not worth another iteration.
 _TOLERANCE = 2e-3
+# A step costs the cube of the free numbers, and a weak column's bend changes little.
+_MOST_BENT = 32
 
 
 class Observations(NamedTuple):
@@ -119,8 +121,9 @@ class _Parameters:
         self._start, n = start, len(start.geometry.log_metric)
         sheared = np.zeros(n, dtype=bool) if free.sheared is None else free.sheared
         pairs = np.outer(sheared, sheared) & ~np.eye(n, dtype=bool)
+        bent = start.geometry.bendable & start.geometry.strongest(_MOST_BENT)
         smoothing = free.smoothing and start.smoothing > 0
-        self._free = np.r_[np.full(n, free.metric), start.geometry.bendable & free.metric, pairs.ravel(), smoothing]
+        self._free = np.r_[np.full(n, free.metric), bent & free.metric, pairs.ravel(), smoothing]
         self._all = np.r_[start.geometry.numbers, math.log(start.smoothing or 1.0)]
         kinds = np.repeat(np.arange(4), [n, n, n * n, 1])[self._free]
         self.start, self.bounds, self.strides = self._all[self._free], _BOUNDS[kinds], _STRIDES[kinds]

@@ -1,6 +1,5 @@
 """The part of `features` on surrogates, surveys and frames. Each maps (backend, size) to our call and the peer's."""
 
-from copy import deepcopy
 from functools import cache, partial
 
 import numpy as np
@@ -80,13 +79,6 @@ def pure_function(backend, n):
     return partial(ours.to(backend).as_function(), *on(backend, X)), partial(process.predict, X)
 
 
-def adding_runs(backend, n):
-    """A tenth more runs, beside a new fit of our own."""
-    X, y = runs(n)
-    earlier = fit_cascade(X[: -n // 10], y[: -n // 10], 0, backend=backend, warm_start=True)
-    return lambda: deepcopy(earlier).fit(X, y), partial(fit_cascade, X, y, 0)
-
-
 def suggesting(backend, n):
     """Both sides fit their model first."""
     X, y = runs(n)
@@ -141,7 +133,6 @@ FEATURES = {
     "return_cov": ("Gaussian process", partial(joint, "predict", {"return_cov": True}), (1, 70, 2000)),
     "sample_y": ("Gaussian process", partial(joint, "sample_y", {"n_samples": 100}), (1, 70, 2000)),
     "as_function": ("Gaussian process", pure_function, CALLS[:3]),
-    "fit, warm start": ("A new fit", adding_runs, (120, 600)),
     "fit and suggest": ("BoTorch's qLogEI", suggesting, (100,)),
     "patches, by points": ("SciPy, 50 neighbours", patches, (20_000, 60_000)),
     "fit, frame": ("LightGBM", fitting_frame, (70, 2000, 20_000)),

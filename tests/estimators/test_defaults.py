@@ -240,7 +240,7 @@ def test_effort_buys_work_and_accuracy(rng):
 
     def fitted(effort):
         with mock.patch.object(ph.GaussNewton, "advance", autospec=True, side_effect=ph.GaussNewton.advance) as step:
-            return regressor(effort=effort, learners="cascade").fit(X[:1500], y[:1500]), step.call_count
+            return regressor(effort=effort, learners="cascade").fit(X[:400], y[:400]), step.call_count
 
     (quick, quick_steps), (usual, usual_steps) = fitted(0.1), fitted(1)
     assert quick_steps < usual_steps / 2

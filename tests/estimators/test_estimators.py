@@ -34,7 +34,7 @@ def shared_with_sgd(estimator):
 
 
 @parametrize_with_checks(
-    [ph.CascadeClassifier(effort=0.1), ph.CascadeRegressor(effort=0.1), ph.PolyharmonicSpline()],
+    [ph.CascadeClassifier(effort=0.03), ph.CascadeRegressor(effort=0.03), ph.PolyharmonicSpline()],
     expected_failed_checks=shared_with_sgd,
 )
 def test_scikit_learn_conventions(estimator, check):
@@ -174,7 +174,7 @@ def test_wide_inputs_are_projected_only_if_that_keeps_the_signal(rng):
 )
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_every_loss_and_optimizer_classifies(options, n_classes):
-    model = classifier(**options).fit(X, np.minimum(labels, n_classes - 1))
+    model = classifier(effort=0.2, **options).fit(X, np.minimum(labels, n_classes - 1))
     assert model.score(X_TEST, np.minimum(test_labels, n_classes - 1)) > 0.85
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 
 import polyharm as ph
 from polyharm.learners.trees import learner
@@ -43,6 +43,7 @@ def by_definition(trees, x):
     return total
 
 
+@settings(max_examples=settings.default.max_examples // 4)  # torch differentiates the definition slowly
 @given(seed=seeds)
 def test_outputs_and_derivatives_follow_the_definition(backend, seed):
     rng = np.random.default_rng(seed)

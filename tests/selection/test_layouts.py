@@ -70,11 +70,10 @@ def test_repeated_stations_that_disagree_are_not_taken_for_steep_slopes(rng):
     assert coverage(model, new, height(new) + 0.05 * rng.standard_normal(500)) > 0.8
 
 
-def test_a_warm_start_on_more_runs_is_as_good_as_a_new_fit(rng):
+def test_a_warm_start_on_more_runs_is_a_new_fit(rng):
     X, new = rng.random((80, 3)), rng.random((500, 3))
     warm = regressor(warm_start=True).fit(X[:30], wave(X[:30])).fit(X, wave(X))
-    errors = [rms(model.predict(new) - wave(new)) for model in (warm, regressor().fit(X, wave(X)))]
-    assert errors[0] < 2 * errors[1]
+    np.testing.assert_array_equal(warm.predict(new), regressor().fit(X, wave(X)).predict(new))
 
 
 def test_a_design_drawn_in_a_columns_logarithm_needs_no_help(rng):

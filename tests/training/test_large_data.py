@@ -1,9 +1,6 @@
 """Memory-mapped data, and several processes on loopback."""
 
-import os
 import socket
-import subprocess
-import sys
 
 import numpy as np
 
@@ -14,7 +11,7 @@ from polyharm.training.samplers import BlockShuffled
 from .. import ranks
 from ..cases import flat, regression
 from ..memory import peak_bytes
-from ..paths import ROOT
+from ..scripts import FORKS
 
 
 def test_a_file_sorted_by_class_gives_mixed_batches_from_long_reads():
@@ -50,17 +47,20 @@ def launch(job, size, folder):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    shared = os.environ | {
+    shared = {
         "MASTER_ADDR": "127.0.0.1",
         "MASTER_PORT": str(port),
         "WORLD_SIZE": str(size),
-        "OMP_NUM_THREADS": "1",
         "GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1],
     }
-    command = [sys.executable, "-m", "tests.ranks", job, folder]
-    children = [subprocess.Popen(command, env=shared | {"RANK": str(rank)}, cwd=ROOT) for rank in range(size)]
+    environments = [shared | {"RANK": str(rank)} for rank in range(size)]
+    children = [FORKS.Process(target=ranks.main, args=(job, folder, environment)) for environment in environments]
+    for child in children:
+        child.start()
     try:
-        return [child.wait(timeout=120) for child in children]
+        for child in children:
+            child.join(timeout=120)
+        return [child.exitcode for child in children]
     finally:
         for child in children:
             child.kill()

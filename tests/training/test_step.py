@@ -1,4 +1,5 @@
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -89,13 +90,19 @@ def test_the_step_equals_the_papers_equations(backend, data, alpha):
     assert report.loss == pytest.approx(((cascade(X) - T) ** 2).sum(1).mean(), rel=1e-4)
 
 
-@pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize(("widths", "rows"), [([6, 5, 4, 3], 1300), ([3, 4, 1], 2100), ([150, 2, 2], 700)])
-def test_tiled_and_threaded_paths_equal_the_generic_one(backend, solver, widths, rows):
+@cache
+def generic_step(widths, rows):
+    """A cascade, a batch, and the values after a step with no tiles and no threads."""
     cascade, (X, T) = started(widths), regression(rows, widths[0], widths[-1])
     generic = ph.Backend(np, name="generic")
     generic.tile_rows = rows
-    expected = flat(ph.GaussNewton(5.0, solver="cholesky", tol=1e-5).step(cascade.to(generic), X, T)[0])
+    return cascade, X, T, flat(ph.GaussNewton(5.0, solver="cholesky", tol=1e-5).step(cascade.to(generic), X, T)[0])
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize(("widths", "rows"), [((6, 5, 4, 3), 1300), ((3, 4, 1), 2100), ((150, 2, 2), 700)])
+def test_tiled_and_threaded_paths_equal_the_generic_one(backend, solver, widths, rows):
+    cascade, X, T, expected = generic_step(widths, rows)
     stepped, report = ph.GaussNewton(5.0, solver=solver).step(cascade.to(backend), X, T)
     assert report.solver.residual <= 1e-4
     assert_close(flat(stepped) - flat(cascade), expected - flat(cascade), 2e-3)

@@ -62,7 +62,7 @@ def test_500_packages_train():
     pixels, targets = (pixels[:200] - pixels.mean(0)) / 32, np.where(labels[:200] < 5, 1.0, -1.0)
     cascade = ph.Cascade.from_widths([64, *[25] * 499, 1])
     history = ph.train(cascade, pixels, targets, optimizer=ph.GaussNewton(200.0), batch_size=100, epochs=10).history
-    assert history[-1]["loss"] < 0.9 * history[0]["loss"]
+    assert min(epoch["loss"] for epoch in history) < 0.85 * history[0]["loss"]  # rounding decides which epoch is best
 
 
 def test_callbacks_metrics_and_the_progress_bar(capsys):

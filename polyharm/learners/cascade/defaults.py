@@ -180,7 +180,7 @@ def pilot_steps(n_rows: int, copies: int, batch_size: int, effort: float) -> int
     share = min(1, effort) ** 0.5
     if batch_size >= _LARGE_BATCH:
         return math.ceil(share * 12)
-    return math.ceil(share * max(30, min(4 * n_rows, 50_000 / copies**0.5) / batch_size))
+    return math.ceil(share * max(20, min(4 * n_rows, 50_000 / copies**0.5) / batch_size))
 
 
 def ramp_margin(n_ramps: int) -> float:

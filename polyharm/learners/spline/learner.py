@@ -14,7 +14,7 @@ from ..task import Task
 from .gradient_check import warn_of_disagreements
 from .gradient_points import with_gradient_points
 from .kriging import Kriging
-from .search import Search, hint_of
+from .search import Search
 
 _FIRST_POINTS, _USUAL_POINTS, _MOST_POINTS = 900, 4000, 9000
 # A spline's fit holds about so many matrices of points × points float64 numbers.
@@ -53,11 +53,7 @@ class Spline(Learner):
 
     def learn(self, brief: Brief) -> Outcome:
         task, rows, columns = brief.task, brief.training_sets.rows, brief.training_sets.columns
-        hints = brief.hints if len(brief.hints) == len(task.parts) else [None] * len(task.parts)
-        searches = [
-            Search(rows.of_part(part), columns, task.effort_of_a_part, self.thins, hint)
-            for part, hint in zip(task.parts, hints, strict=True)
-        ]
+        searches = [Search(rows.of_part(part), columns, task.effort_of_a_part, self.thins) for part in task.parts]
         n_points = min(_FIRST_POINTS, most_points(task))
         krigings = run_jobs(task, [partial(search.first, n_points) for search in searches])
         name = "thinned_spline" if self.thins else "spline"
@@ -139,6 +135,5 @@ def _candidate(name: str, krigings: Sequence[Kriging], task: Task) -> Candidate:
         posteriors=lambda: [one.posterior() for one in krigings],
         straightened=[one.columns.scaling(one.setting.geometry, np.eye(len(one.columns.live))) for one in krigings],
         memo=krigings,
-        hints=[hint_of(one.setting) for one in krigings],
     )
     return replace(joined(name, [one.candidate for one in krigings], task), findings=findings)

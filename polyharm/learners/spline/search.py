@@ -1,24 +1,22 @@
 """Finds a kriging's setting in two stages, and guards against the two ways in which a likelihood misleads."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...data.hashes import scrambled
-from ...splines import KERNELS
 from ...splines.selection import ROUGH_KERNEL, best_setting, first_setting
 from ...splines.soundness import Reference, wild_points
-from ...splines.tuning import Free, Observations, Setting, tune
+from ...splines.tuning import Observations, Setting
 from ..training_set import TrainingSet
 from ..unit_columns import UnitColumns
 from .kriging import Kriging, observations
 
 # Rows are wild if the others are predicted this many times better without them. A real peak gains less.
 _GAIN_WITHOUT_WILD_ROWS = 4.0
-_HINTED_EVALUATIONS = 6
 # With more columns than this, a spline that weighs them all alike is no reference for one that has found which matter.
 _MOST_COLUMNS_PER_POINT = 0.2
 
@@ -29,14 +27,12 @@ class Search:
 
     Attributes:
         thins: Whether the setting is learned from one row of each cluster, to suit the places between them.
-        hint: The record of a setting that suited some of these rows.
     """
 
     rows: TrainingSet
     columns: UnitColumns
     effort: float
     thins: bool = False
-    hint: dict[str, Any] | None = None
 
     def first(self, most_points: int) -> Kriging:
         """A quick look, with one kernel."""
@@ -49,12 +45,7 @@ class Search:
         return self._without_wild_rows(learn, most_points, first.wild, is_final=True)
 
     def _first_setting(self, data: Observations) -> Setting:
-        plain = self.columns.plain_geometry
-        if self.hint is None or len(self.hint["log_metric"]) != len(plain.log_metric):
-            return first_setting(data, plain, self.effort)
-        geometry = replace(plain, log_metric=self.hint["log_metric"], bends=self.hint["bends"])
-        start = Setting(KERNELS[self.hint["kernel"]], 0, geometry, max(self.hint["smoothing"], 1e-12))
-        return tune(data.first(350), start, Free(), _HINTED_EVALUATIONS)
+        return first_setting(data, self.columns.plain_geometry, self.effort)
 
     def _best_setting(self, data: Observations, start: Setting) -> Setting:
         """The likeliest setting, unless it swings between the rows, as it can on a grid. Then a tamer one."""
@@ -93,13 +84,6 @@ class Search:
         teachers = self.rows.teachers(sample)
         setting = learn(observations(self.rows, self.columns, teachers))
         return Kriging(self.rows, self.columns, setting, points, teachers, wild, is_final, self.effort)
-
-
-def hint_of(setting: Setting) -> dict[str, Any]:
-    """The plain values from which a later search can start."""
-    geometry = setting.geometry
-    parts = {"log_metric": geometry.log_metric, "bends": geometry.bends}
-    return {"kernel": setting.kernel.name, "smoothing": setting.smoothing} | parts
 
 
 def _leading_groups(rows: TrainingSet, most: int, skipped: tuple[int, ...]) -> np.ndarray:
