@@ -13,13 +13,11 @@ from .folders import parser_for
 from .peers import TunedMLP, error, fit_cascade, fit_mlp
 from .timing import print_header, print_row, timed
 
-SEEDS = (0, 1, 2)
 
-
-def compare(fits, data_for_seed):
+def compare(fits, data_for_seed, seeds):
     """For each fit, its (error, seconds) for each seed. The fits take turns."""
     results = {name: [] for name in fits}
-    for seed in SEEDS:
+    for seed in seeds:
         X, y, X_test, y_test = data_for_seed(seed)
         for name, fit in fits.items():
             model, seconds = timed(fit, X, y, seed)
@@ -27,7 +25,7 @@ def compare(fits, data_for_seed):
     return {name: np.array(pairs) for name, pairs in results.items()}
 
 
-def images(folders, plot):
+def images(folders, plot, seeds):
     fits = {
         "polyharm, max_epochs=2": partial(fit_cascade, max_epochs=2),
         "polyharm, defaults": fit_cascade,
@@ -38,7 +36,7 @@ def images(folders, plot):
     print_header("Data", "Model", "Test accuracy", "Each seed", "Fit")
     for ax, (title, folder) in zip(axes[0], folders.items(), strict=True):
         data = load_images(folder)
-        results = compare(fits, lambda _, data=data: data)
+        results = compare(fits, lambda _, data=data: data, seeds)
         for name, pairs in results.items():
             each = ", ".join(f"{100 - 100 * value:.2f}" for value in pairs[:, 0])
             print_row(title, name, f"{1 - pairs[:, 0].mean():.2%}", each, f"{pairs[:, 1].mean():.1f} s")
@@ -51,7 +49,7 @@ def images(folders, plot):
         figure.savefig(plot, dpi=90)
 
 
-def many_outputs(pixels):
+def many_outputs(pixels, seeds):
     """10 and 100 outputs of four kinds, on 10,000 training rows."""
 
     def network(s, rng):
@@ -90,10 +88,10 @@ def many_outputs(pixels):
             X, y = task(s, np.random.default_rng(seed))
             return X[:10_000].astype(np.float32), y[:10_000], X[10_000:].astype(np.float32), y[10_000:]
 
-        ten = compare({"ours": fit_cascade}, partial(data, s=10))["ours"].mean(axis=0)
+        ten = compare({"ours": fit_cascade}, partial(data, s=10), seeds)["ours"].mean(axis=0)
         ours, mlp = (
             pairs.mean(axis=0)
-            for pairs in compare({"ours": fit_cascade, "MLP": fit_mlp}, partial(data, s=100)).values()
+            for pairs in compare({"ours": fit_cascade, "MLP": fit_mlp}, partial(data, s=100), seeds).values()
         )
         print_row(title, f"{ten[1]:.1f} s", f"{ours[1]:.1f} s", f"{ours[0]:.3f}", f"{mlp[0]:.3f}")
 
@@ -101,12 +99,14 @@ def many_outputs(pixels):
 def main():
     parser = parser_for(__doc__, ["images", "outputs"])
     parser.add_argument("--plot", help="where to draw the images' accuracy against time")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     if "images" in options.parts:
-        images({"MNIST": options.mnist} | ({"Fashion-MNIST": options.fashion} if options.fashion else {}), options.plot)
+        folders = {"MNIST": options.mnist} | ({"Fashion-MNIST": options.fashion} if options.fashion else {})
+        images(folders, options.plot, options.seeds)
     if "outputs" in options.parts:
-        many_outputs(load_images(options.fashion)[0] if options.fashion else None)
+        many_outputs(load_images(options.fashion)[0] if options.fashion else None, options.seeds)
 
 
 if __name__ == "__main__":

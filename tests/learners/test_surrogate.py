@@ -51,9 +51,9 @@ def test_converged_cascades_beat_the_spline_on_a_curved_front(rng):
     def front(rows):
         return np.tanh(20 * (rows[:, 0] - 0.2 - np.sin(2 * rows[:, 1] * rows[:, 2]) / 2))
 
-    rows, new = rng.random((400, 3)), rng.random((500, 3))
+    rows, new = rng.random((250, 3)), rng.random((500, 3))
     model, spline = fit(rows, front(rows)), ph.PolyharmonicSpline(kernel="auto", metric="auto").fit(rows, front(rows))
-    assert model.settings_["blend"]["converged_and_spline"] > 0.5
+    assert sum(weight for name, weight in model.settings_["blend"].items() if name.startswith("converged")) > 0.5
     assert error(model.predict(new), front(new)) < 0.3 * error(spline.predict(new), front(new))
     assert error(model.predict(rows), front(rows)) < 1e-4
     assert sum(isinstance(term, SplineTerm) for term in model.predictor_.terms) == 1

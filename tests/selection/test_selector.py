@@ -133,6 +133,6 @@ def test_a_candidate_that_only_ranks_unlikely_classes_is_left_out(rng):
 def test_shared_features_are_tried_unless_a_credible_noise_explains_the_error(rng, noise, is_tried):
     rows = rng.standard_normal((2000, 8))
     task = task_of(rows, rows @ rng.standard_normal((8, 30)), target_transform=None)
-    findings = Findings(np.array([noise]), np.zeros(1), False, list, [], None, [])
+    findings = Findings(np.array([noise]), np.zeros(1), False, list, [], None)
     brief = Brief(task, None, None, {"mini_batches": np.array([0.15])}, findings=findings)
     assert (SharedFeatures().promise(brief) < 1) == is_tried

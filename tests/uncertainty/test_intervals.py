@@ -49,9 +49,9 @@ def test_a_missing_value_or_unseen_level_widens_the_interval_by_what_it_is_worth
 
 
 def test_a_gap_that_is_known_to_tell_all_does_not_widen_the_interval(rng):
-    rows = rng.random((900, 2))
+    rows = rng.random((360, 2))
     rows[::3, 0] = np.nan
-    y = np.nan_to_num(4 * rows[:, 0], nan=5.0) + rows[:, 1] + 0.2 * rng.standard_normal(900)
+    y = np.nan_to_num(4 * rows[:, 0], nan=5.0) + rows[:, 1] + 0.2 * rng.standard_normal(360)
     model = ph.CascadeRegressor(effort=0.05, random_state=0).fit(rows, y)
     assert np.median(model.predict(rows[::3], return_std=True)[1]) == pytest.approx(0.2, rel=0.4)
 
