@@ -68,9 +68,9 @@ def best_setting(data: Observations, start: Setting, effort: float, *, keeps_ker
     if more.size > few.size:
         judged = data.backend.map(lambda setting: setting.judged(more), entrants, cost=more.size**2)
         finalists = sorted(judged, key=lambda setting: setting.cost)[: 1 + round(min(effort, 1))]
-        retuned = partial(tune, more, free=Free(), evaluations=_SECOND_EVALUATIONS)
+        retuned = partial(tune, more, free=Free(), evaluations=_second_evaluations(more, effort))
         entrants = data.backend.map(retuned, finalists, cost=more.size**2)
-    best = _sheared(_likeliest(entrants), few, more)
+    best = _sheared(_likeliest(entrants), few, more, effort)
     if data.size > more.size:
         best = best.judged(data)
     return _settle_smoothing(best, data)
@@ -88,6 +88,11 @@ def _nearby_kernels(start: Setting, data: Observations) -> list[Setting]:
             last = _tuned(data, replace(last, kernel=kernel), Free(), _NEAR_ZOOMS)
             entrants.append(last)
     return entrants
+
+
+def _second_evaluations(data: Observations, effort: float) -> int:
+    """Fewer points than the second round could take get more evaluations for the same work."""
+    return min(_FIRST_EVALUATIONS, round(_SECOND_EVALUATIONS * (_scaled(_SECOND_POINTS, effort) / data.size) ** 2))
 
 
 def _few(data: Observations, effort: float) -> Observations:
@@ -110,7 +115,7 @@ def _tuned(
     return tune(data, _likeliest(starts), free, evaluations)
 
 
-def _sheared(setting: Setting, few: Observations, more: Observations) -> Setting:
+def _sheared(setting: Setting, few: Observations, more: Observations, effort: float) -> Setting:
     """The setting with a shear among its strongest columns, if that is clearly likelier."""
     geometry = setting.geometry
     n_sheared = min(int(geometry.relevant.sum()), _MOST_SHEARED)
@@ -122,7 +127,7 @@ def _sheared(setting: Setting, few: Observations, more: Observations) -> Setting
     if more.size > few.size:
         if sheared.cost + n_pairs > setting.judged(few).cost:  # chance alone gains that much
             return setting
-        sheared = tune(more, sheared, free, _SECOND_EVALUATIONS)
+        sheared = tune(more, sheared, free, _second_evaluations(more, effort))
     return sheared if sheared.cost + _EVIDENCE_FOR_SHEAR * n_pairs < setting.cost else setting
 
 

@@ -23,11 +23,14 @@ _LEAST_ENERGY_LEFT, _MOST_ENERGY_LEFT = 0.01, 0.65
 class Reference:
     """A plain, rough spline of some of the points, which can't swing between them.
 
+    Args:
+        indicators: (n,), the columns between whose values no query lies.
+
     Attributes:
         setting: Its own.
     """
 
-    def __init__(self, data: Observations) -> None:
+    def __init__(self, data: Observations, indicators: np.ndarray | bool = False) -> None:
         self._data, backend = data.first(_REFERENCE_POINTS), data.backend
         # Its small distances need no precision, since it is smoothed.
         kernel = replace(KERNELS["linear"], pointed=False)
@@ -37,7 +40,8 @@ class Reference:
 
         generator, points = np.random.default_rng(0), self._data.points[0, ...]
         starts, ends = (backend.take_rows(points, rows) for rows in generator.integers(len(self), size=(2, _QUERIES)))
-        self._queries = starts + backend.asarray(generator.random((_QUERIES, 1)), "float64") * (ends - starts)
+        shares = generator.random((_QUERIES, 1)) * np.logical_not(indicators)
+        self._queries = starts + backend.asarray(shares, "float64") * (ends - starts)
         process = self._process_of(setting)
         self._means = process.predict(self._data.values[0, ...], self._queries)
         self._variance = process.amplitude * (process.variances(self._queries).mean() + setting.smoothing)

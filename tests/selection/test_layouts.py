@@ -95,3 +95,11 @@ def test_a_setting_from_one_row_of_each_cluster_is_judged_as_such(rng):
     own_errors = kriging.process.left_out_residuals(kriging.process.data.values[0])
     held_errors = (candidate.held_out - folds.targets)[is_within]
     assert np.median(np.abs(held_errors)) > 0.3 * np.quantile(np.abs(own_errors), 0.25)
+
+
+def test_a_spline_is_not_judged_between_the_levels_of_a_category(rng):
+    place, is_north = rng.uniform(-1, 1, 500), rng.random(500) < 0.5
+    table = pd.DataFrame({"place": place, "site": np.where(is_north, "north", "south")})
+    y = np.sin(2 * place) + 1.5 * is_north
+    model = regressor(effort=0.2).fit(table[:300], y[:300])
+    assert rms(model.predict(table[300:]) - y[300:]) < 1e-5
