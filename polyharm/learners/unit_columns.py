@@ -35,7 +35,7 @@ class UnitColumns:
         live: The numbers of the columns that are used: those that vary, or the most useful of very many.
         squashed: (n,), which have outliers.
         bendable: (n,), which the spline's geometry may bend.
-        indicators: (n,), which only say whether a row has something, so that no row lies between their two values.
+        discrete: (n,), those between whose values no row can lie.
         medians: (n,), in units of the reach, for columns that clearly crowd at one end, and otherwise 0.
         optimism: The log-likelihood that held-out rows may gain by chance, since they helped to pick the columns.
     """
@@ -46,7 +46,7 @@ class UnitColumns:
     live: np.ndarray
     squashed: np.ndarray
     bendable: np.ndarray
-    indicators: np.ndarray
+    discrete: np.ndarray
     medians: np.ndarray
     optimism: float
 
@@ -74,8 +74,8 @@ class UnitColumns:
         squashed = (farthest * robust.rate > _HEAVY_TAILS) | ~live
         n_levels = 1 + np.count_nonzero(np.diff(quantiles, axis=0), axis=0)
         bendable = ~squashed & (n_levels >= min(_LEAST_LEVELS_TO_BEND, n_rows))
-        indicators = (n_levels <= 2) & ~np.isin(np.arange(len(live)), task.columns.slope_columns)
-        return cls(robust, middle, reach, np.flatnonzero(live), squashed, bendable, indicators, medians, optimism)
+        discrete = task.columns.are_discrete
+        return cls(robust, middle, reach, np.flatnonzero(live), squashed, bendable, discrete, medians, optimism)
 
     @property
     def plain_geometry(self) -> Geometry:

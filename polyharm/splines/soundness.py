@@ -24,13 +24,13 @@ class Reference:
     """A plain, rough spline of some of the points, which can't swing between them.
 
     Args:
-        indicators: (n,), the columns between whose values no query lies.
+        discrete: (n,), the columns between whose values no query lies.
 
     Attributes:
         setting: Its own.
     """
 
-    def __init__(self, data: Observations, indicators: np.ndarray | bool = False) -> None:
+    def __init__(self, data: Observations, discrete: np.ndarray | bool = False) -> None:
         self._data, backend = data.first(_REFERENCE_POINTS), data.backend
         # Its small distances need no precision, since it is smoothed.
         kernel = replace(KERNELS["linear"], pointed=False)
@@ -40,7 +40,7 @@ class Reference:
 
         generator, points = np.random.default_rng(0), self._data.points[0, ...]
         starts, ends = (backend.take_rows(points, rows) for rows in generator.integers(len(self), size=(2, _QUERIES)))
-        shares = generator.random((_QUERIES, 1)) * np.logical_not(indicators)
+        shares = generator.random((_QUERIES, 1)) * np.logical_not(discrete)
         self._queries = starts + backend.asarray(shares, "float64") * (ends - starts)
         process = self._process_of(setting)
         self._means = process.predict(self._data.values[0, ...], self._queries)

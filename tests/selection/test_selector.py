@@ -136,3 +136,10 @@ def test_shared_features_are_tried_unless_a_credible_noise_explains_the_error(rn
     findings = Findings(np.array([noise]), np.zeros(1), False, list, [], None)
     brief = Brief(task, None, None, {"mini_batches": np.array([0.15])}, findings=findings)
     assert (SharedFeatures().promise(brief) < 1) == is_tried
+
+
+def test_a_poor_quick_look_at_nearly_all_exact_rows_gets_the_whole_search(rng):
+    rows = rng.random((905, 4))
+    targets = np.sin(12 * rows[:, 0]) * np.sin(10 * rows[:, 1]) * np.cos(11 * rows[:, 2])
+    model = regressor(learners=["spline"]).fit(rows, targets)
+    assert model.settings_["kernel"] == "gaussian"

@@ -69,6 +69,15 @@ class Columns:
         found[self.owners[smooth]] = smooth
         return found
 
+    @cached_property
+    def are_discrete(self) -> np.ndarray:
+        """(width,): the matrix's columns between whose values no row can lie, such as all that a category makes."""
+        if self.encoding is None:
+            return np.zeros(self.count, dtype=bool)
+        has_levels = [position for position, column in self.kinds.items() if column.kind in ("category", "boolean")]
+        are_indicators = [self.encoding.is_of_kind(kind) for kind in ("gap", "level", "weekday")]
+        return np.any([np.isin(self.owners, has_levels), *are_indicators], axis=0)
+
     def _values_of_kinds(self, *kinds: str) -> np.ndarray:
         if self.encoding is None:
             return np.ones(self.count, dtype=bool)

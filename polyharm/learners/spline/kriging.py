@@ -28,6 +28,7 @@ _MOST_NUMBERS_PER_POINT, _MOST_COLUMNS_PER_POINT = 0.6, 0.45
 _TREND_MARGIN, _NEGLIGIBLE_ERROR = 1.05, 1e-6
 # Each doubling of the points gains less than the last did.
 _DWINDLING = 0.8
+_DOUBLINGS_OF_A_KERNEL = 2
 _NEGLIGIBLE_NOISE, _POOR_FIT = 0.3, 0.25
 _MEDIAN_OF_A_NORMAL_SIZE, _CHANCE_OF_A_MEDIAN = 0.6745, 1.1
 # How many learned numbers the discrete choices count for. Unlike the setting, they aren't made again for each fold.
@@ -208,11 +209,16 @@ class Kriging:
         """The likeliest noise, over the targets' spread."""
         if self._can_fit_anything:
             return self.error
+        if self.has_all_rows:
+            return self._noise_at_points
+        # A sample that fits poorly can't tell noise from detail.
+        return max(self._noise_at_points, self.error * min(2 * self.error, 1.0))
+
+    @cached_property
+    def _noise_at_points(self) -> float:
         likeliest = (self.rows.n_outputs * self.process.amplitude * self.setting.smoothing) ** 0.5
         # Under a very flat kernel, the little smoothing that float64 needs is enough to pass noise by.
-        noise = max(likeliest, self.process.misfit) / self.rows.spread
-        # A sample that fits poorly can't tell noise from detail.
-        return noise if self.has_all_rows else max(noise, self.error * min(2 * self.error, 1.0))
+        return max(likeliest, self.process.misfit) / self.rows.spread
 
     @cached_property
     def floor(self) -> float:
@@ -233,6 +239,13 @@ class Kriging:
         if n_points <= len(self.points):
             return 1.0
         return self._share_left_by_doubling ** (_DWINDLING * np.log2(n_points / len(self.points)))
+
+    @property
+    def reach_of_kernels(self) -> float:
+        """The share of `error` that the best kernel might leave. Without noise it gains like many more points."""
+        if self._noise_at_points > _NEGLIGIBLE_NOISE * self.error:
+            return 1.0
+        return self._share_left_by_doubling**_DOUBLINGS_OF_A_KERNEL
 
     @cached_property
     def _share_left_by_doubling(self) -> float:

@@ -80,7 +80,8 @@ class _WholeSearch(Learner):
         # All the parts pay for more points, so they must gain as a whole.
         lag *= gmean(brief.errors[self.name] / brief.least_errors) / brief.lag_of(self.name)
         cost = min(1.0, len(self.first) * (self._n_points / _USUAL_POINTS) ** 2)
-        return lag * gmean([one.reach_of(self._n_points) for one in self.first]) * (1 + _LEAST_GAIN * cost)
+        reach = gmean([one.reach_of(self._n_points) * one.reach_of_kernels for one in self.first])
+        return lag * reach * (1 + _LEAST_GAIN * cost)
 
     @property
     def _n_points(self) -> int:

@@ -52,7 +52,7 @@ class Search:
         setting = best_setting(data, start, self.effort)
         if len(self.columns.live) > _MOST_COLUMNS_PER_POINT * data.size:
             return setting
-        reference, plain = Reference(data, self.columns.indicators[self.columns.live]), self.columns.plain_geometry
+        reference, plain = Reference(data, self.columns.discrete[self.columns.live]), self.columns.plain_geometry
         if reference.agrees_with(setting):
             return setting
         rough = first_setting(data, plain, self.effort, ROUGH_KERNEL)
