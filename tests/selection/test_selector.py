@@ -139,7 +139,7 @@ def test_shared_features_are_tried_unless_a_credible_noise_explains_the_error(rn
 
 
 def test_a_poor_quick_look_at_nearly_all_exact_rows_gets_the_whole_search(rng):
-    rows = rng.random((905, 4))
-    targets = np.sin(12 * rows[:, 0]) * np.sin(10 * rows[:, 1]) * np.cos(11 * rows[:, 2])
-    model = regressor(learners=["spline"]).fit(rows, targets)
-    assert model.settings_["kernel"] == "gaussian"
+    rows = rng.random((901, 5))
+    rows[:, 4] = rows[:, 4] > 0.5
+    targets = np.sin(13 * rows[:, 0]) * np.sin(12 * rows[:, 1]) * np.cos(6 * rows[:, 2]) + rows[:, 3] * rows[:, 4]
+    assert regressor(learners=["spline"]).fit(rows, targets).settings_["kernel"] == "gaussian"

@@ -10,6 +10,8 @@ from ..unit_columns import UnitColumns
 
 # A slope is kept if it is this many standard errors from zero. The spline would have to undo a spurious one.
 _SIGNIFICANT = 3.0
+# The prior's width for a slope, in the targets' spreads over half of a column's range.
+_USUAL_SLOPE = 3.0
 
 
 def fit_trend(runs: TrainingSet, columns: UnitColumns, wanted: np.ndarray, rows: np.ndarray) -> LinearTerm:
@@ -23,9 +25,12 @@ def fit_trend(runs: TrainingSet, columns: UnitColumns, wanted: np.ndarray, rows:
     squares = backend.to_host(xp.sum(targets * targets, axis=0))
 
     used = np.r_[True, wanted & ~columns.squashed[columns.live]]
-    coefficients, inverse = _solved(gram, moments, used)
+    coefficients, _ = _solved(gram, moments, used)
     freedom = len(rows) - used.sum()
     unexplained = np.maximum(squares - np.sum(coefficients * moments, axis=0), 0).sum() / max(freedom, 1)
+    # Columns that nearly agree on these rows could get huge, opposite slopes, which a row where they differ would show.
+    gram = gram + np.diag(np.arange(len(gram)) > 0) * unexplained / (_USUAL_SLOPE * runs.spread) ** 2
+    coefficients, inverse = _solved(gram, moments, used)
     clear = np.sum(coefficients**2, axis=1) > _SIGNIFICANT**2 * unexplained * np.diagonal(inverse)
     used[1:] &= clear[1:] & (freedom > 0)
     coefficients, _ = _solved(gram, moments, used)
