@@ -1,5 +1,7 @@
 """The octahedron's kernels, one by one. It takes half the closed form's work, but cancels too much for float32."""
 
+import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from .kernel_sums import transposed_product
 
 # More than rounding can lose near a point of norm 1, so that no squared distance is negative.
 _MARGIN = 8 * float(np.finfo(np.float64).eps)
+_MOST_PRODUCT_WORK = 10_000
 
 
 class DenseMemo(NamedTuple):
@@ -37,12 +40,28 @@ class DenseForm:
 
     def kernels(self, x: Array) -> tuple[Array, DenseMemo]:
         """Inputs (..., n, r) -> Kᵀ − c as (..., k, r), and the memo for `pull_back`."""
+        kernels, log = self._kernels(self._backend.off_zero(self._squared_distances(x), SOFTENING), self._b)
+        return kernels, DenseMemo(x, log)
+
+    def _squared_distances(self, x: Array) -> Array:
+        """M (1). One product takes n times the arithmetic of the sums, but half the library calls."""
         backend = self._backend
+        if x.shape[-1] is not None and math.prod(x.shape) * self._n < _MOST_PRODUCT_WORK:
+            rule, squared_norms = self._cosine_rule
+            squared_distances = rule @ backend.xp.concat([x, x * x], axis=-2)
+            squared_distances += squared_norms
+            return squared_distances
         to_centre, twice = backend.column_dots(x, x) + self._tiny, x + x
         beyond = to_centre + self._norm
-        squared_distances = backend.xp.concat([to_centre, beyond + twice, beyond - twice], axis=-2)  # (1)
-        kernels, log = self._kernels(backend.off_zero(squared_distances, SOFTENING), self._b)
-        return kernels, DenseMemo(x, log)
+        return backend.xp.concat([to_centre, beyond + twice, beyond - twice], axis=-2)
+
+    @cached_property
+    def _cosine_rule(self) -> tuple[Array, Array]:
+        """What multiplies x and its elements' squares, (k, 2n), and what is then added, (k, 1)."""
+        points = np.concat([np.zeros((1, self._n)), -np.eye(self._n), np.eye(self._n)])
+        rule = np.concat([-2 * points, np.ones_like(points)], axis=1)
+        squared_norms = np.sum(points * points, axis=1, keepdims=True) * (1 + _MARGIN) + TINY
+        return self._backend.asarray(rule, "float64"), self._backend.asarray(squared_norms, "float64")
 
     def pull_back(self, coefficients: Array, memo: DenseMemo, sensitivity: Array, summed: bool) -> Array:
         """G of the sums with `coefficients` Λᵀ (copies, n_out, k) -> G of the inputs."""

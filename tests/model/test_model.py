@@ -252,3 +252,10 @@ def package(n_in, n_out, copies=1, **options):
 def test_bad_models_are_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_a_row_gets_the_same_float64_outputs_alone_and_among_many(backend, rng):
+    cascade = ph.Cascade.from_widths([50, 6, 2], dtype="float64", backend=backend)
+    X = np.r_[np.eye(50)[:1], np.zeros((1, 50)), rng.standard_normal((400, 50)) / 7]
+    for method in cascade, cascade.jacobian:
+        assert_close(np.concat([method(row[None]) for row in X[:4]]), method(X)[:4], 1e-10)
